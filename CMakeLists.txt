@@ -1,0 +1,76 @@
+cmake_minimum_required(VERSION 3.25)
+
+file(STRINGS core/version.h version_line REGEX "define HOOKLINE_VERSION")
+string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
+project(hookline VERSION ${version} DESCRIPTION "A training runner on LibTorch in the style of mmcv" LANGUAGES CXX)
+
+option(HOOKLINE_CUDA "Build the CUDA kernels; needs nvcc and a CUDA LibTorch" OFF)
+option(HOOKLINE_DEVELOP "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(HOOKLINE_FUZZ "Build the fuzz targets; needs clang" OFF)
+option(HOOKLINE_WERROR "Treat warnings as errors" OFF)
+set(HOOKLINE_TEST_PYTHON python3 CACHE STRING "A Python with torch, for the tests that compare with it")
+
+list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
+set(CMAKE_INSTALL_LIBDIR lib CACHE PATH "Where libraries are installed")
+include(GNUInstallDirs)
+include(Dependencies)
+include(Compile)
+include(HooklinePlugin)
+
+# Headers stand beside their sources and are included as <hookline/folder/name.h>.
+set(HOOKLINE_INCLUDE_DIR "${PROJECT_BINARY_DIR}/include")
+file(MAKE_DIRECTORY "${HOOKLINE_INCLUDE_DIR}/hookline")
+set(folders core formats optim data models runner hooks recipe)
+foreach(folder IN LISTS folders ITEMS tests)
+  file(CREATE_LINK "${PROJECT_SOURCE_DIR}/${folder}" "${HOOKLINE_INCLUDE_DIR}/hookline/${folder}" SYMBOLIC)
+endforeach()
+
+add_library(hookline SHARED)
+add_library(hookline::hookline ALIAS hookline)
+hookline_compile_settings(hookline)
+set_target_properties(hookline PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
+target_compile_features(hookline PUBLIC cxx_std_20)
+target_include_directories(hookline INTERFACE
+  "$<BUILD_INTERFACE:${HOOKLINE_INCLUDE_DIR}>" "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
+# at::parallel_for is inline, and stays on one thread in a file that is compiled without OpenMP.
+set(dependencies OpenMP::OpenMP_CXX Threads::Threads Iconv::Iconv ZLIB::ZLIB nlohmann_json::nlohmann_json hookline_deps::opencv
+  hookline_deps::pcre2 hookline_deps::signals2 hookline_deps::zip ${CMAKE_DL_LIBS})
+target_link_libraries(hookline PUBLIC LibTorch::LibTorch PRIVATE ${dependencies} spdlog::spdlog)
+
+list(TRANSFORM folders APPEND "/*.cpp" OUTPUT_VARIABLE patterns)
+file(GLOB_RECURSE sources RELATIVE "${PROJECT_SOURCE_DIR}" CONFIGURE_DEPENDS ${patterns})
+list(FILTER sources EXCLUDE REGEX "^optim/kernels/(cpu_kernels|cuda_)|^core/log\\.cpp")
+
+# These files use no tensors, and compile faster without the precompiled header than with it.
+set(tensor_free "^core/(config|json|text)|^formats/(atomic|byte|zip|pickle)|^optim/(schedules|regex|loss_scaler)")
+string(APPEND tensor_free "|^runner/(hook|event|priority|log_buffer|folder_lock)|^recipe/(dialects|plugins)")
+string(APPEND tensor_free "|^hooks/(iter_timer|logger|progress|signal|text_logger)")
+set(light_sources ${sources})
+list(FILTER light_sources INCLUDE REGEX "${tensor_free}")
+list(FILTER sources EXCLUDE REGEX "${tensor_free}")
+hookline_add_part(light ${light_sources})
+hookline_add_part(tensors ${sources})
+target_link_libraries(hookline_light PRIVATE LibTorch::LibTorch ${dependencies})
+target_link_libraries(hookline_tensors PRIVATE LibTorch::LibTorch ${dependencies})
+target_precompile_headers(hookline_tensors PRIVATE <ATen/ATen.h> <torch/nn.h>)
+
+# Apart, because PyTorch's wheel ships a copy of fmt that would shadow the one that spdlog was built with.
+hookline_add_part(log core/log.cpp)
+target_link_libraries(hookline_log PRIVATE spdlog::spdlog)
+
+include(Kernels)
+
+add_executable(hookline_command tools/main.cpp)
+add_executable(hookline::command ALIAS hookline_command)
+hookline_compile_settings(hookline_command)
+set_target_properties(hookline_command PROPERTIES OUTPUT_NAME hookline EXPORT_NAME command
+  RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+target_link_libraries(hookline_command PRIVATE hookline hookline_deps::cli11)
+
+include(Install)
+
+if(HOOKLINE_DEVELOP)
+  enable_testing()
+  add_subdirectory(tests)
+  add_subdirectory(bench)
+endif()

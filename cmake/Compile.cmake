@@ -1,0 +1,25 @@
+find_program(HOOKLINE_CCACHE ccache)
+
+# The settings that all of the project's own targets share.
+function(hookline_compile_settings target)
+  set_target_properties(${target} PROPERTIES
+    CXX_STANDARD 20 CXX_STANDARD_REQUIRED ON CXX_EXTENSIONS OFF CXX_SCAN_FOR_MODULES OFF
+    CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON POSITION_INDEPENDENT_CODE ON
+    COMPILE_WARNING_AS_ERROR ${HOOKLINE_WERROR})
+  target_include_directories(${target} PRIVATE "${HOOKLINE_INCLUDE_DIR}")
+  target_compile_options(${target} PRIVATE
+    "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wpedantic;-Wno-missing-field-initializers>"
+    # These two misfire inside libstdc++ and LibTorch when GCC optimises.
+    "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-restrict;-Wno-maybe-uninitialized>"
+    "$<$<COMPILE_LANG_AND_ID:CXX,Clang>:SHELL:-Xclang -fno-pch-timestamp>")
+  if(HOOKLINE_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+    set_target_properties(${target} PROPERTIES CXX_COMPILER_LAUNCHER "${HOOKLINE_CCACHE}")
+  endif()
+endfunction()
+
+# A part of the shared library. The parts differ in the headers that they see or precompile.
+function(hookline_add_part name)
+  add_library(hookline_${name} OBJECT ${ARGN})
+  hookline_compile_settings(hookline_${name})
+  target_sources(hookline PRIVATE $<TARGET_OBJECTS:hookline_${name}>)
+endfunction()

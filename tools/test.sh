@@ -1,0 +1,10 @@
+#!/usr/bin/env bash
+# Installs what is missing, builds, gets the data and runs every test. Arguments go to ctest.
+set -euo pipefail
+source "$(dirname "$0")/toolchain.sh"
+
+use_toolchain
+configure release
+build
+"$root/tools/get_data.sh"
+ctest --test-dir "$build_dir" --output-on-failure --no-tests=error --parallel "$(nproc)" "$@"

@@ -1,0 +1,122 @@
+# shellcheck shell=bash
+# Sourced by the other scripts: chooses a set-up route, installs what it lacks and puts it on PATH.
+# docs/install.md lists the HOOKLINE_* variables that steer it.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+toolchain=${HOOKLINE_TOOLCHAIN:-$root/.toolchain}
+build_dir=${HOOKLINE_BUILD_DIR:-$root/build}
+torch_version=${HOOKLINE_TORCH_VERSION:-2.13.0}
+conda_tool=$(command -v micromamba || command -v mamba || command -v conda || true)
+route=${HOOKLINE_ROUTE:-$([ -n "$conda_tool" ] && echo conda || echo debian)}
+cuda=${HOOKLINE_CUDA:-$(nvidia-smi -L 2>/dev/null | grep -q GPU && echo ON || echo OFF)}
+cmake_options=()
+
+debian_libraries=(nlohmann-json3-dev libspdlog-dev libboost-dev libcli11-dev libgtest-dev libgmock-dev zlib1g-dev
+  libzip-dev libpcre2-dev libopencv-imgproc-dev)
+
+say() { printf '==> %s\n' "$*"; }
+die() {
+  printf 'error: %s\n' "$*" >&2
+  exit 1
+}
+
+install_debian_packages() {
+  local missing=() package sudo=()
+  command -v apt-get >/dev/null || die "this is not Debian or Ubuntu: put micromamba, mamba or conda on PATH"
+  for package in "$@"; do
+    dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' || missing+=("$package")
+  done
+  [ ${#missing[@]} -gt 0 ] || return 0
+  [ "$(id -u)" -eq 0 ] || sudo=(sudo)
+  say "Installing with apt-get: ${missing[*]}"
+  "${sudo[@]}" apt-get update -qq
+  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
+}
+
+# The list is recorded only after success, so an interrupted install is tried again.
+is_recorded() { [ "$(cat "$1" 2>/dev/null)" = "${*:2}" ]; }
+record() { echo "${*:2}" >"$1"; }
+
+use_conda() {
+  local prefix=$toolchain/conda
+  local packages=(python=3.12 numpy safetensors cmake ninja ccache gxx=14 clangxx=22 clang-tools=22 compiler-rt=22 lld
+    llvm-openmp spdlog nlohmann_json libboost-headers gtest gmock cli11 zlib libzip pcre2 'libopencv>=4.10'
+    ruff mypy shellcheck)
+  [ -n "$conda_tool" ] || die "HOOKLINE_ROUTE=conda needs micromamba, mamba or conda on PATH"
+  [ "$cuda" = OFF ] || packages+=(cuda-nvcc cuda-cudart-dev cuda-version=13)
+  if [ -z "${HOOKLINE_LIBTORCH:-}" ]; then
+    packages+=("pytorch=$torch_version=$([ "$cuda" = ON ] && echo 'cuda*' || echo 'cpu*')")
+    [ "$(uname -m)" != x86_64 ] || packages+=('libblas=*=*mkl')
+  fi
+  if ! is_recorded "$prefix/.packages" "${packages[@]}"; then
+    say "Installing from conda-forge into $prefix: ${packages[*]}"
+    rm -rf "$prefix"
+    "$conda_tool" create -y -p "$prefix" --override-channels -c conda-forge "${packages[@]}"
+    record "$prefix/.packages" "${packages[@]}"
+  fi
+  export PATH=$prefix/bin:$PATH
+  # Our threads must come from LibTorch's OpenMP runtime: LLVM's in conda-forge's build, GNU's in PyTorch's own.
+  local compiler=$prefix/bin/clang++
+  [ -z "${HOOKLINE_LIBTORCH:-}" ] || compiler=$prefix/bin/g++
+  cmake_options+=("-DCMAKE_CXX_COMPILER=$compiler" "-DCMAKE_PREFIX_PATH=$prefix"
+    "-DLibTorch_ROOT=${HOOKLINE_LIBTORCH:-$prefix}" "-DHOOKLINE_TEST_PYTHON=${HOOKLINE_PYTHON:-$prefix/bin/python}")
+  [ "$cuda" = OFF ] || cmake_options+=("-DCMAKE_CUDA_COMPILER=$prefix/bin/nvcc" "-DCMAKE_CUDA_HOST_COMPILER=$prefix/bin/g++")
+}
+
+install_torch_wheel() {
+  say "Installing PyTorch $torch_version into $1"
+  if [ "$cuda" = OFF ]; then
+    "$1/bin/pip" install -q --retries 1 --timeout 15 --index-url https://download.pytorch.org/whl/cpu \
+      "torch==$torch_version" 2>/dev/null && return
+    say "PyTorch's CPU-only wheel cannot be reached; taking the larger default wheel"
+  fi
+  "$1/bin/pip" install -q --no-compile "torch==$torch_version"
+}
+
+use_debian() {
+  local venv=$toolchain/venv nvcc site
+  local packages=(numpy safetensors packaging 'cmake>=3.25' 'clang-format==22.*' 'clang-tidy==22.*' ruff mypy)
+  install_debian_packages g++ ninja-build ccache git python3-venv shellcheck "${debian_libraries[@]}"
+  nvcc=$(command -v nvcc || true)
+  [ "$cuda" = OFF ] || [ -n "$nvcc" ] || packages+=('cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]==13.0.*')
+  local wanted=("${HOOKLINE_LIBTORCH:-torch==$torch_version}" "cuda=$cuda" "${packages[@]}")
+  if ! is_recorded "$venv/.packages" "${wanted[@]}"; then
+    /usr/bin/python3 -m venv --clear "$venv"
+    [ -n "${HOOKLINE_LIBTORCH:-}" ] || install_torch_wheel "$venv"
+    say "Installing with pip into $venv: ${packages[*]}"
+    "$venv/bin/pip" install -q "${packages[@]}"
+    record "$venv/.packages" "${wanted[@]}"
+  fi
+  export PATH=$venv/bin:$PATH
+  site=$(python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
+  cmake_options+=(-DCMAKE_CXX_COMPILER=/usr/bin/g++ "-DLibTorch_ROOT=${HOOKLINE_LIBTORCH:-$site/torch}"
+    "-DHOOKLINE_TEST_PYTHON=${HOOKLINE_PYTHON:-$venv/bin/python}")
+  [ "$cuda" = OFF ] || cmake_options+=("-DCMAKE_CUDA_COMPILER=${nvcc:-$site/nvidia/cu13/bin/nvcc}")
+}
+
+use_toolchain() {
+  mkdir -p "$toolchain"
+  case $route in
+    conda) use_conda ;;
+    debian) use_debian ;;
+    *) die "HOOKLINE_ROUTE is '$route'; use conda or debian" ;;
+  esac
+  cmake_options+=("-DHOOKLINE_CUDA=$cuda")
+  # Lets ccache keep files that use a precompiled header.
+  export CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime
+}
+
+# configure PRESET [CMAKE OPTION...]
+configure() {
+  local options=(--preset "$1" "${cmake_options[@]}" "${@:2}")
+  if ! is_recorded "$build_dir/.options" "${options[@]}"; then
+    cmake --fresh -S "$root" -B "$build_dir" "${options[@]}"
+    record "$build_dir/.options" "${options[@]}"
+  fi
+}
+
+# build [TARGET...]
+build() {
+  say "Building in $build_dir"
+  cmake --build "$build_dir" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target "${@:-all}"
+}
