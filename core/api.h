@@ -1,0 +1,8 @@
+#pragma once
+
+/// Marks what the shared library exports. Everything else is hidden.
+#define HOOKLINE_API __attribute__((visibility("default")))
+
+namespace at {
+class Tensor;
+}  // namespace at

@@ -1,0 +1,121 @@
+#include <hookline/core/log.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <iomanip>
+#include <mutex>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <spdlog/logger.h>
+#include <spdlog/sinks/basic_file_sink.h>
+#include <spdlog/sinks/stdout_sinks.h>
+
+#include <hookline/core/error.h>
+
+namespace hookline {
+namespace {
+
+constexpr const char* kPattern = "%Y-%m-%d %H:%M:%S,%e - hookline - %l - %v";
+
+struct Log {
+  Log() {
+    for (spdlog::logger* logger : {&out, &err, &files}) {
+      logger->set_pattern(kPattern);
+      logger->set_level(spdlog::level::trace);
+      logger->flush_on(spdlog::level::trace);
+    }
+  }
+
+  void draw_status(std::string_view text) const {
+    if (status.empty() && text.empty()) return;
+    std::fputs(concat("\r\x1B[K", text).c_str(), stdout);
+    std::fflush(stdout);
+  }
+
+  std::mutex mutex;
+  spdlog::logger out{"out", std::make_shared<spdlog::sinks::stdout_sink_st>()};
+  spdlog::logger err{"err", std::make_shared<spdlog::sinks::stderr_sink_st>()};
+  spdlog::logger files{"files"};
+  LogLevel threshold = LogLevel::info;
+  std::string status;
+};
+
+Log& the_log() {
+  static Log log;
+  return log;
+}
+
+void write(LogLevel level, std::string_view message, bool to_console) {
+  Log& log = the_log();
+  const std::scoped_lock lock(log.mutex);
+  if (level < log.threshold) return;
+  const auto spdlog_level = static_cast<spdlog::level::level_enum>(spdlog::level::debug + static_cast<int>(level));
+  const std::string text = printable(message);
+  log.files.log(spdlog_level, spdlog::string_view_t(text));
+  if (!to_console) return;
+  log.draw_status("");
+  (level >= LogLevel::warning ? log.err : log.out).log(spdlog_level, spdlog::string_view_t(text));
+  log.draw_status(log.status);
+}
+
+}  // namespace
+
+void log_line(LogLevel level, std::string_view message) { write(level, message, true); }
+void log_to_files(LogLevel level, std::string_view message) { write(level, message, false); }
+
+void set_log_level(LogLevel level) {
+  const std::scoped_lock lock(the_log().mutex);
+  the_log().threshold = level;
+}
+
+std::string printable(std::string_view text) {
+  std::string safe;
+  for (const char c : text) {
+    const int code = static_cast<unsigned char>(c);
+    if ((code < 0x20 && c != '\n' && c != '\t') || code == 0x7F) {
+      safe += concat("\\x", std::hex, std::setfill('0'), std::setw(2), code);
+    } else {
+      safe += c;
+    }
+  }
+  return safe;
+}
+
+int terminal_width() {
+  const char* term = std::getenv("TERM");
+  if (isatty(STDOUT_FILENO) == 0 || (term != nullptr && std::string_view(term) == "dumb")) return 0;
+  winsize size{};
+  return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
+
+void set_status_line(std::string_view text) {
+  Log& log = the_log();
+  const std::scoped_lock lock(log.mutex);
+  if (terminal_width() == 0) return;
+  const std::string safe = printable(text);
+  log.draw_status(safe);
+  log.status = safe;
+}
+
+struct LogFile::Sink {
+  spdlog::sink_ptr file;
+};
+
+LogFile::LogFile(const std::filesystem::path& file) : sink_(std::make_unique<Sink>()) {
+  try {
+    sink_->file = std::make_shared<spdlog::sinks::basic_file_sink_st>(file.string());
+  } catch (const spdlog::spdlog_ex& error) {
+    throw Error(concat(error.what(), "; choose a work folder that can be written"));
+  }
+  sink_->file->set_pattern(kPattern);
+  const std::scoped_lock lock(the_log().mutex);
+  the_log().files.sinks().push_back(sink_->file);
+}
+
+LogFile::~LogFile() {
+  const std::scoped_lock lock(the_log().mutex);
+  std::erase(the_log().files.sinks(), sink_->file);
+}
+
+}  // namespace hookline

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <torch/nn/module.h>
+
+#include <hookline/core/batch.h>
+
+namespace hookline {
+
+/// Where a parameter stands in a model: layer 0 of `count` is nearest to the input.
+struct LayerDepth {
+  int layer;
+  int count;
+};
+
+/// A module that knows its losses.
+class HOOKLINE_API Model : public torch::nn::Module {
+ public:
+  virtual Losses loss(const Batch& batch) = 0;
+
+  /// What metrics score. Only evaluation needs it.
+  virtual at::Tensor predict(const Batch& batch);
+
+  /// Channels-last convolutions are faster, but their outputs cannot be flattened with `view`, so a model opts in.
+  virtual bool prefers_channels_last() const { return false; }
+
+  /// For layer-wise learning rate decay.
+  virtual std::optional<LayerDepth> layer_depth(const std::string& /*parameter*/) const { return std::nullopt; }
+
+  /// For `set_var_bias_nowd`: pieces of the names of parameters under `part` that should not be decayed.
+  virtual std::vector<std::string> no_weight_decay(const std::string& /*part*/) const { return {}; }
+};
+
+using LossFunction = std::function<Losses(const Batch&)>;
+using PredictFunction = std::function<at::Tensor(const Batch&)>;
+
+/// Makes a Model of any module. Its parameters keep their names.
+HOOKLINE_API std::shared_ptr<Model> adapt_module(std::shared_ptr<torch::nn::Module> module, LossFunction loss,
+                                                 PredictFunction predict = nullptr);
+
+}  // namespace hookline

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <torch/version.h>
+
+#include <hookline/core/registry.h>
+#include <hookline/core/version.h>
+
+namespace hookline {
+
+class Backbone;
+class Dataset;
+class Grouping;
+class Head;
+class Hook;
+class Loss;
+class Metric;
+class Model;
+class Optimizer;
+class Schedule;
+class Transform;
+struct RunLength;
+
+/// One registry for each kind of `type` in a config.
+struct Registries {
+  Registries() = default;
+  Registries(const Registries&) = delete;
+  Registries& operator=(const Registries&) = delete;
+
+  template <class Visitor>
+  void for_each(const Visitor& visit) const {
+    [&](const auto&... registry) { (visit(registry), ...); }(hooks, runners, models, backbones, heads, losses, metrics,
+                                                             datasets, transforms, optimizers, groupings, schedules);
+  }
+
+  RegistryContext context{this};
+  Registry<Hook> hooks{"hook", context};
+  Registry<RunLength> runners{"runner", context};
+  Registry<Model> models{"model", context};
+  Registry<Backbone> backbones{"backbone", context};
+  Registry<Head> heads{"head", context};
+  Registry<Loss> losses{"loss", context};
+  Registry<Metric> metrics{"metric", context};
+  Registry<Dataset> datasets{"dataset", context};
+  Registry<Transform> transforms{"transform", context};
+  Registry<Optimizer> optimizers{"optimizer", context};
+  /// An optimizer's `constructor`.
+  Registry<Grouping> groupings{"grouping", context};
+  /// An `lr_config`'s `policy`.
+  Registry<Schedule> schedules{"schedule", context};
+};
+
+}  // namespace hookline
+
+/// The loader looks for this text in a plugin's file before it runs any of the plugin's code.
+#define HOOKLINE_PLUGIN_STAMP "hookline-plugin abi=" HOOKLINE_ABI " libtorch=" TORCH_VERSION ";"
+
+/// Defines a plugin's entry point: `HOOKLINE_PLUGIN(registry) { registry.hooks.add<MyHook>("MyHook"); }`
+#define HOOKLINE_PLUGIN(registry)                                                     \
+  extern "C" HOOKLINE_API const char hookline_plugin_stamp[] = HOOKLINE_PLUGIN_STAMP; \
+  extern "C" HOOKLINE_API void hookline_plugin_register(::hookline::Registries&(registry))
