@@ -1,0 +1,14 @@
+#pragma once
+
+#include <filesystem>
+
+#include <ATen/core/Tensor.h>
+
+#include <hookline/core/api.h>
+
+namespace hookline {
+
+/// Reads a NumPy .npy file of numbers, in either byte order and either memory order.
+HOOKLINE_API at::Tensor read_npy(const std::filesystem::path& file);
+
+}  // namespace hookline

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <filesystem>
+
+#include <hookline/core/value.h>
+
+namespace hookline {
+
+enum class Tensors : bool { skip, load };
+
+/// Reads what `torch.save` wrote, in the zip format or the one before PyTorch 1.6, or a safetensors file, which gives
+/// a dict of tensors. Tensors arrive on the CPU. Foreign objects become null, and nothing from the file is executed.
+/// With Tensors::skip they become null too, and their checksums are not verified.
+HOOKLINE_API Value read_pth(const std::filesystem::path& file, Tensors tensors = Tensors::load);
+
+/// Writes a zip-format file for `torch.load(weights_only=True)`. It appears whole or not at all.
+HOOKLINE_API void write_pth(const std::filesystem::path& file, const Value& value);
+
+}  // namespace hookline

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <filesystem>
+
+#include <hookline/core/batch.h>
+
+namespace hookline {
+
+HOOKLINE_API TensorMap read_safetensors(const std::filesystem::path& file);
+
+/// The file appears whole or not at all.
+HOOKLINE_API void write_safetensors(const std::filesystem::path& file, const TensorMap& tensors);
+
+}  // namespace hookline
