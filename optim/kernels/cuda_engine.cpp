@@ -1,0 +1,75 @@
+#include <cstring>
+
+#include <ATen/ops/empty.h>
+#include <c10/core/Event.h>
+#include <c10/cuda/CUDAGuard.h>
+
+#include <hookline/core/error.h>
+#include <hookline/core/text.h>
+#include <hookline/optim/kernels/cuda_kernels.h>
+#include <hookline/optim/kernels/engine.h>
+
+namespace hookline::kernels {
+namespace {
+
+void check(cudaError_t status) {
+  if (status != cudaSuccess) throw Error(concat("the fused update failed on the GPU: ", cudaGetErrorString(status)));
+}
+
+/// Memory from LibTorch's allocators that is kept from one update to the next.
+class Scratch {
+ public:
+  explicit Scratch(at::TensorOptions options) : options_(options.dtype(at::kByte)) {}
+
+  template <class T>
+  T* reserve(int64_t count) {
+    const int64_t bytes = count * static_cast<int64_t>(sizeof(T));
+    if (!memory_.defined() || memory_.numel() < bytes) memory_ = at::empty({bytes}, options_);
+    return static_cast<T*>(memory_.data_ptr());
+  }
+
+ private:
+  at::TensorOptions options_;
+  at::Tensor memory_;
+};
+
+class CudaEngine final : public Engine {
+ public:
+  explicit CudaEngine(c10::Device device) : device_(device) {}
+
+  Verdict run(std::span<Job> jobs, double max_norm) override {
+    const c10::cuda::CUDAGuard on_device(device_);
+    const c10::cuda::CUDAStream stream = c10::cuda::getCurrentCUDAStream();
+    const int64_t count = std::ssize(jobs);
+    const int64_t chunks = number_chunks(jobs, kCudaChunk);
+    Job* staged_jobs = staged_jobs_.reserve<Job>(count);
+    Job* device_jobs = jobs_.reserve<Job>(count);
+    auto* verdict = staged_verdict_.reserve<Verdict>(1);
+    const CudaPlan plan{device_jobs, count, chunks, sums_.reserve<double>(chunks), verdict_.reserve<Verdict>(1)};
+
+    std::memcpy(staged_jobs, jobs.data(), jobs.size_bytes());
+    check(cudaMemcpyAsync(device_jobs, staged_jobs, jobs.size_bytes(), cudaMemcpyHostToDevice, stream));
+    check(launch_check(plan, max_norm, stream));
+    check(cudaMemcpyAsync(verdict, plan.verdict, sizeof(Verdict), cudaMemcpyDeviceToHost, stream));
+    verdict_arrived_.record(stream);
+    check(launch_update(plan, stream));
+    // The host waits only for the first pass. The second runs while it prepares the next iteration.
+    verdict_arrived_.synchronize();
+    return *verdict;
+  }
+
+ private:
+  c10::Device device_;
+  c10::Event verdict_arrived_{c10::kCUDA};
+  Scratch jobs_{at::device(device_)};
+  Scratch sums_{at::device(device_)};
+  Scratch verdict_{at::device(device_)};
+  Scratch staged_jobs_{at::TensorOptions().pinned_memory(true)};
+  Scratch staged_verdict_{at::TensorOptions().pinned_memory(true)};
+};
+
+}  // namespace
+
+std::unique_ptr<Engine> make_cuda_engine(c10::Device device) { return std::make_unique<CudaEngine>(device); }
+
+}  // namespace hookline::kernels

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include <c10/core/Device.h>
+
+#include <hookline/optim/kernels/job.h>
+
+namespace hookline::kernels {
+
+/// Runs the fused update on one device.
+class Engine {
+ public:
+  virtual ~Engine() = default;
+
+  /// The first pass reads the gradients for their norm. The second, which does nothing if that norm is not finite,
+  /// unscales, clips, steps and writes the half weights.
+  virtual Verdict run(std::span<Job> jobs, double max_norm) = 0;
+};
+
+/// Null for a device that has no kernels.
+std::unique_ptr<Engine> make_engine(c10::Device device);
+std::unique_ptr<Engine> make_cuda_engine(c10::Device device);
+
+/// Sets each job's `first_chunk`, and returns the number of chunks.
+inline int64_t number_chunks(std::span<Job> jobs, int64_t chunk_size) {
+  int64_t chunks = 0;
+  for (Job& job : jobs) {
+    job.first_chunk = chunks;
+    chunks += (job.size + chunk_size - 1) / chunk_size;
+  }
+  return chunks;
+}
+
+}  // namespace hookline::kernels

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+
+namespace hookline::kernels {
+
+enum class Method : uint8_t { sgd, momentum, nesterov, adam, amsgrad };
+
+/// One parameter's next update, reduced to plain numbers. `element_math.h` has the formulas.
+struct Rule {
+  Method method = Method::sgd;
+  /// -1 to maximise.
+  float sign = 1;
+  /// Weight decay that is added to the gradient.
+  float coupled_decay = 0;
+  float step_size = 0;
+  /// How much of each moment is kept, and how much of the gradient or its square enters it.
+  float beta1 = 0;
+  float gain1 = 0;
+  float beta2 = 0;
+  float gain2 = 0;
+  float root_correction = 1;
+  float eps = 0;
+  /// Weight decay that multiplies the weight.
+  float shrink = 1;
+  float* first = nullptr;
+  float* second = nullptr;
+  float* largest_second = nullptr;
+};
+
+}  // namespace hookline::kernels

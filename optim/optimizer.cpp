@@ -1,0 +1,172 @@
+#include <hookline/optim/optimizer.h>
+
+#include <ATen/ops/empty_like.h>
+#include <ATen/ops/scalar_tensor.h>
+#include <ATen/ops/zeros_like.h>
+#include <c10/core/GradMode.h>
+
+#include <hookline/optim/precision.h>
+
+namespace hookline {
+namespace {
+
+/// PyTorch counts steps in a float, which is exact only this far.
+constexpr int64_t kLargestFloatStep = int64_t{1} << 24;
+
+struct SavedMember {
+  size_t group;
+  Value state;
+};
+
+/// By name if the file has names, or else in order, as PyTorch matches them.
+OrderedMap<SavedMember> index_saved_members(const Value& saved, const std::vector<std::string>& own_names) {
+  OrderedMap<SavedMember> members;
+  const List& groups = saved.at("param_groups").list();
+  for (size_t group = 0; group < groups.size(); ++group) {
+    const List& ids = groups[group].at("params").list();
+    const Value& names = groups[group].get("param_names");
+    const bool is_named = names.is(Value::Kind::list) && names.list().size() == ids.size();
+    for (size_t i = 0; i < ids.size(); ++i) {
+      if (!is_named && members.size() == own_names.size()) throw Error("it has more parameters than the model");
+      const std::string& name = is_named ? names.list()[i].text() : own_names[members.size()];
+      members.set(name.starts_with("module.") && !std::ranges::count(own_names, name) ? name.substr(7) : name,
+                  {group, saved.at("state").get(std::to_string(ids[i].integer()))});
+    }
+    if (!is_named && group + 1 == groups.size() && members.size() < own_names.size()) {
+      throw Error(concat("it has ", members.size(), " parameters and the model has ", own_names.size()));
+    }
+  }
+  return members;
+}
+
+ParamState restore_member(Parameter* parameter, const Value& saved) {
+  ParamState state{parameter};
+  if (saved.is_null()) return state;
+  for (const auto& [name, entry] : saved.dict()) {
+    if (name == "step") {
+      state.steps = entry.is(Value::Kind::tensor) ? entry.tensor().item<int64_t>() : entry.integer();
+    } else if (entry.is(Value::Kind::tensor) && entry.tensor().sizes() == parameter->value.sizes()) {
+      state.buffer(name).copy_(entry.tensor());
+    } else if (entry.is(Value::Kind::tensor) && saved.get("any_shape") == Value(true)) {
+      state.buffers.set(name, entry.tensor().to(parameter->value.device()));
+    } else if (entry.is(Value::Kind::tensor)) {
+      throw Error(concat(name, " of ", parameter->name, " is ", entry.describe(), ", not ", parameter->value.sizes()));
+    }
+  }
+  if (!state.buffers.empty() && saved.get("step").is_null()) state.steps = 1;  // PyTorch's SGD does not count.
+  return state;
+}
+
+Value save_member(const ParamState& state) {
+  const auto type = state.steps < kLargestFloatStep ? at::kFloat : at::kDouble;
+  Dict saved{{"step", at::scalar_tensor(state.steps, type)}};
+  for (const auto& [name, buffer] : state.buffers) {
+    saved.set(name, buffer);
+    if (buffer.sizes() != state.parameter->value.sizes()) saved.set("any_shape", true);
+  }
+  return saved;
+}
+
+}  // namespace
+
+const at::Tensor& ParamState::buffer(std::string_view name) {
+  at::Tensor& tensor = buffers[name];
+  if (!tensor.defined()) {
+    tensor = at::zeros_like(parameter->value, parameter->is_half() ? at::kFloat : parameter->value.scalar_type());
+  }
+  return tensor;
+}
+
+Optimizer::Optimizer(Dict defaults) : defaults_(std::move(defaults)) {
+  if (!defaults_.contains("lr")) throw Error("an optimizer's defaults must include \"lr\"");
+}
+
+void Optimizer::set_groups(std::vector<ParamGroup> groups) {
+  groups_ = std::move(groups);
+  configuration_.clear();
+  for (ParamGroup& group : groups_) {
+    group.options.set("initial_lr", group.lr());
+    configuration_.emplace_back(group.options);
+  }
+}
+
+void Optimizer::adopt(ParameterTable& table) {
+  ParamGroup all{.options = defaults_};
+  for (Parameter& parameter : table) all.members.push_back({&parameter});
+  set_groups({std::move(all)});
+}
+
+void Optimizer::step() {
+  const c10::NoGradGuard no_grad;
+  for (ParamGroup& group : groups_) {
+    for (ParamState& state : group.members) {
+      Parameter& parameter = *state.parameter;
+      parameter.settle_grad(/*widen=*/true);
+      if (!parameter.grad().defined()) continue;
+      const at::Tensor weight = widen(parameter.weight());
+      update(weight, parameter.grad(), state, group);
+      if (parameter.is_half()) parameter.value.copy_(weight);
+      ++state.steps;
+    }
+  }
+}
+
+void Optimizer::zero_grad() {
+  for (const ParamGroup& group : groups_) {
+    for (const ParamState& state : group.members) state.parameter->clear_grad();
+  }
+}
+
+Value Optimizer::state_dict() {
+  Dict states;
+  List saved_groups;
+  int64_t next_id = 0;
+  for (const ParamGroup& group : groups_) {
+    List ids;
+    List names;
+    for (const ParamState& state : group.members) {
+      if (state.steps > 0) states.set(std::to_string(next_id), save_member(state));
+      ids.emplace_back(next_id++);
+      names.emplace_back(state.parameter->name);
+    }
+    Dict saved = group.options;
+    saved.set("params", ids);
+    saved.set("param_names", names);
+    saved_groups.emplace_back(saved);
+  }
+  return Dict{{"state", Value(states, Value::Form::integer_keys)}, {"param_groups", saved_groups}};
+}
+
+void Optimizer::load_state_dict(const Value& saved, const Value& saved_configuration) {
+  std::vector<std::string> names;
+  for (const ParamGroup& group : groups_) {
+    for (const ParamState& state : group.members) names.push_back(state.parameter->name);
+  }
+  const OrderedMap<SavedMember> members = index_saved_members(saved, names);
+  std::vector<ParamGroup> restored = groups_;
+  for (ParamGroup& group : restored) {
+    for (ParamState& state : group.members) {
+      const SavedMember* member = members.find(state.parameter->name);
+      state = restore_member(state.parameter, member != nullptr ? member->state : Value());
+    }
+  }
+  groups_ = std::move(restored);
+  for (size_t index = 0; index < groups_.size(); ++index) {
+    if (groups_[index].members.empty()) continue;
+    const SavedMember* first = members.find(groups_[index].members.front().parameter->name);
+    if (first == nullptr) continue;
+    restore_options(index, saved.at("param_groups").list()[first->group],
+                    saved_configuration.is_null() ? Value() : saved_configuration.list().at(first->group));
+  }
+}
+
+void Optimizer::restore_options(size_t group, const Value& saved_options, const Value& saved_configuration) {
+  for (const auto& [key, option] : saved_options.dict()) {
+    const bool is_unchanged = !saved_configuration.is_null() && key != "params" && key != "param_names" &&
+                              saved_configuration.get(key) == configuration_[group].get(key);
+    // Lamb counts its steps in the group.
+    if (is_unchanged || key == "step") groups_[group].options.set(key, option);
+  }
+}
+
+}  // namespace hookline

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <hookline/core/config.h>
+#include <hookline/optim/kernels/rule.h>
+#include <hookline/optim/parameter_table.h>
+
+namespace hookline {
+
+/// What an optimizer keeps for one parameter. All of it is saved in checkpoints.
+struct HOOKLINE_API ParamState {
+  /// A tensor shaped like the weight, zero at first, and never in half precision.
+  const at::Tensor& buffer(std::string_view name);
+
+  Parameter* parameter = nullptr;
+  /// The updates that this parameter has had, not counting one in progress.
+  int64_t steps = 0;
+  TensorMap buffers;
+};
+
+/// Parameters that share their options, as in PyTorch. A hook may change `options` at any time.
+struct ParamGroup {
+  double number(std::string_view option) const { return options.at(option).real(); }
+  bool flag(std::string_view option) const { return options.at(option).boolean(); }
+  double lr() const { return number("lr"); }
+  void set_lr(double lr) { options.set("lr", lr); }
+
+  std::vector<ParamState> members;
+  Dict options;
+};
+
+/// A rule for updating weights. A new one gives its options to the constructor and overrides `update`.
+class HOOKLINE_API Optimizer {
+ public:
+  /// `defaults` holds every option that a group has, "lr" among them.
+  explicit Optimizer(Dict defaults);
+  virtual ~Optimizer() = default;
+
+  const Dict& defaults() const { return defaults_; }
+  std::vector<ParamGroup>& groups() { return groups_; }
+  const std::vector<ParamGroup>& groups() const { return groups_; }
+
+  /// Gives the optimizer its parameters. Each group gains "initial_lr", which schedules start from.
+  void set_groups(std::vector<ParamGroup> groups);
+  /// Called by the runner if there are no groups yet. The default makes one group of all parameters.
+  virtual void adopt(ParameterTable& table);
+
+  /// Updates every parameter that has a gradient, taking the gradients as they are.
+  virtual void step();
+  void zero_grad();
+
+  /// Laid out as PyTorch's. The tensors are live, not copies.
+  virtual Value state_dict();
+  /// The options that each group was given, before any hook changed them.
+  Value configuration() const { return configuration_; }
+  /// An option is restored only if `saved_configuration` shows that the config still gives it the same value, so that a
+  /// changed config takes effect. Throws an Error, and changes nothing, if the state does not fit.
+  virtual void load_state_dict(const Value& saved, const Value& saved_configuration);
+
+  /// The built-in optimizers' next update of a parameter as a rule for the fused kernels, if it can be one.
+  virtual std::optional<kernels::Rule> fused_rule(ParamState& /*state*/, const ParamGroup& /*group*/) {
+    return std::nullopt;
+  }
+
+ protected:
+  /// Changes `weight` in place. It and `grad` are dense and never in half precision. Autograd is off.
+  virtual void update(const at::Tensor& weight, const at::Tensor& grad, ParamState& state, const ParamGroup& group) = 0;
+
+  void restore_options(size_t group, const Value& saved_options, const Value& saved_configuration);
+
+ private:
+  Dict defaults_;
+  std::vector<ParamGroup> groups_;
+  List configuration_;
+};
+
+}  // namespace hookline

@@ -1,0 +1,157 @@
+#include <hookline/optim/parameter_table.h>
+
+#include <unordered_map>
+
+#include <torch/nn/modules/batchnorm.h>
+#include <torch/nn/modules/conv.h>
+#include <torch/nn/modules/instancenorm.h>
+#include <torch/nn/modules/normalization.h>
+
+#include <hookline/core/model.h>
+#include <hookline/optim/precision.h>
+
+namespace hookline {
+namespace {
+
+namespace nn = torch::nn;
+
+template <class... Types>
+bool is_one_of(const nn::Module& module) {
+  return ((module.as<Types>() != nullptr) || ...);
+}
+
+ModuleKind kind_of(const nn::Module& module) {
+  if (is_one_of<nn::BatchNorm1d, nn::BatchNorm2d, nn::BatchNorm3d>(module)) return ModuleKind::batch_norm;
+  if (is_one_of<nn::LayerNorm, nn::GroupNorm, nn::InstanceNorm1d, nn::InstanceNorm2d, nn::InstanceNorm3d>(module)) {
+    return ModuleKind::other_norm;
+  }
+  const auto* conv = module.as<nn::Conv2d>();
+  const bool is_depthwise = conv != nullptr && conv->options.in_channels() == conv->options.groups();
+  return is_depthwise ? ModuleKind::depthwise_conv : ModuleKind::other;
+}
+
+template <class Visitor>
+void visit_modules(const nn::Module& module, const std::string& prefix, const Visitor& visit) {
+  visit(module, prefix);
+  for (const auto& child : module.named_children()) visit_modules(*child.value(), prefix + child.key() + ".", visit);
+}
+
+}  // namespace
+
+void Parameter::publish() const {
+  if (master.defined()) value.detach().copy_(master);
+}
+
+void Parameter::set_grad(const at::Tensor& gradient) {
+  clear_grad();
+  const at::Tensor copy = at::empty_like(value, is_half() ? at::kFloat : value.scalar_type()).copy_(gradient.detach());
+  (is_half() ? wide_grad : value.mutable_grad()) = copy;
+}
+
+void Parameter::clear_grad() {
+  value.mutable_grad().reset();
+  wide_grad.reset();
+}
+
+void Parameter::settle_grad(bool widen) {
+  at::Tensor& fresh = value.mutable_grad();
+  if (!fresh.defined()) return;
+  if (fresh.is_sparse()) fresh = fresh.to_dense();
+  if (wide_grad.defined()) {
+    wide_grad.add_(fresh);
+    fresh.reset();
+  } else if (widen && is_half()) {
+    wide_grad = fresh.to(at::kFloat);
+    fresh.reset();
+  }
+}
+
+std::string WeightMismatch::describe() const {
+  constexpr size_t kMostShown = 8;
+  std::vector<std::string> parts;
+  if (!missing.empty()) parts.push_back("missing keys: " + join(missing, ", ", kMostShown));
+  if (!unexpected.empty()) parts.push_back("unexpected keys: " + join(unexpected, ", ", kMostShown));
+  if (!misshapen.empty()) parts.push_back("misshapen keys: " + join(misshapen, ", ", kMostShown));
+  return join(parts, "; ");
+}
+
+ParameterTable::ParameterTable(Model& model, c10::Device device, bool channels_last) {
+  model.to(device);
+  std::unordered_map<const void*, size_t> seen;
+  visit_modules(model, "", [&](const nn::Module& module, const std::string& prefix) {
+    const ModuleKind kind = kind_of(module);
+    for (const auto& item : module.named_parameters(/*recurse=*/false)) {
+      const at::Tensor& value = item.value();
+      if (channels_last && value.dim() == 4 && module.as<nn::Conv2d>() != nullptr) {
+        value.set_data(value.detach().to(value.options(), false, true, at::MemoryFormat::ChannelsLast));
+      }
+      const auto [row, is_new] = seen.emplace(value.unsafeGetTensorImpl(), rows_.size());
+      if (is_new) rows_.push_back({.name = prefix + item.key(), .index = rows_.size(), .kind = kind, .value = value});
+      row_of_.set(prefix + item.key(), row->second);
+      kinds_.set(prefix + item.key(), kind);
+    }
+    for (const auto& item : module.named_buffers(/*recurse=*/false)) {
+      buffers_.set(prefix + item.key(), item.value());
+      kinds_.set(prefix + item.key(), kind);
+    }
+  });
+}
+
+void ParameterTable::apply(const Precision& precision) {
+  const auto is_halved = [&](const at::Tensor& tensor, ModuleKind kind) {
+    return precision.half_weights && tensor.scalar_type() == at::kFloat &&
+           !(precision.keep_batchnorm_fp32 && kind == ModuleKind::batch_norm);
+  };
+  for (Parameter& row : rows_) {
+    if (!is_halved(row.value, row.kind)) continue;
+    const at::Tensor original = row.value.variable_data();
+    if (precision.master_weights) row.master = original;
+    row.value.set_data(original.to(precision.dtype));
+  }
+  for (const auto& [name, buffer] : buffers_) {
+    if (is_halved(buffer, kinds_.at(name))) buffer.set_data(buffer.to(precision.dtype));
+  }
+}
+
+at::Tensor ParameterTable::find_weight(std::string_view name) const {
+  if (const size_t* row = row_of_.find(name)) return rows_[*row].weight();
+  return buffers_.contains(name) ? buffers_.at(name) : at::Tensor();
+}
+
+Dict ParameterTable::state_dict() const {
+  Dict entries;
+  for (const auto& [name, kind] : kinds_) entries.set(name, widen(find_weight(name)));
+  return entries;
+}
+
+WeightMismatch ParameterTable::compare(const Dict& state_dict) const {
+  WeightMismatch mismatch;
+  for (const auto& [name, kind] : kinds_) {
+    const Value* saved = state_dict.find(name);
+    const at::Tensor own = find_weight(name);
+    if (saved == nullptr) {
+      // Files from before PyTorch 0.4.1 lack this counter, and PyTorch does not miss it either.
+      if (!name.ends_with("num_batches_tracked")) mismatch.missing.push_back(name);
+    } else if (saved->is(Value::Kind::tensor) && saved->tensor().sizes() == own.sizes()) {
+      ++mismatch.matched;
+    } else {
+      mismatch.misshapen.push_back(
+          concat(name, " (", saved->describe(), " in the file, ", own.sizes(), " in the model)"));
+    }
+  }
+  for (const auto& [name, saved] : state_dict) {
+    if (!kinds_.contains(name)) mismatch.unexpected.push_back(name);
+  }
+  return mismatch;
+}
+
+void ParameterTable::load(const Dict& state_dict) {
+  for (const auto& [name, saved] : state_dict) {
+    const at::Tensor own = find_weight(name);
+    if (!own.defined() || !saved.is(Value::Kind::tensor) || saved.tensor().sizes() != own.sizes()) continue;
+    own.detach().copy_(saved.tensor());
+    if (row_of_.contains(name)) at(name).publish();
+  }
+}
+
+}  // namespace hookline

@@ -1,0 +1,155 @@
+#include <hookline/optim/updater.h>
+
+#include <cmath>
+
+#include <c10/core/GradMode.h>
+
+#include <hookline/optim/gradient_norm.h>
+#include <hookline/optim/kernels/element_math.h>
+#include <hookline/optim/kernels/engine.h>
+
+namespace hookline {
+namespace {
+
+/// A parameter that has a gradient.
+struct Target {
+  Optimizer* optimizer;
+  const ParamGroup* group;
+  ParamState* state;
+  /// What unscaling and multiplying still have to do to the gradient.
+  float factor;
+};
+
+std::vector<Target> find_targets(const std::vector<Optimizer*>& optimizers, const UpdateRequest& request) {
+  std::vector<Target> targets;
+  for (Optimizer* optimizer : optimizers) {
+    for (ParamGroup& group : optimizer->groups()) {
+      for (ParamState& state : group.members) {
+        Parameter& parameter = *state.parameter;
+        parameter.settle_grad(/*widen=*/false);
+        if (!parameter.grad().defined()) continue;
+        const double multiplier = request.multipliers.empty() ? 1 : request.multipliers[parameter.index];
+        targets.push_back({optimizer, &group, &state, static_cast<float>(multiplier / request.loss_scale)});
+      }
+    }
+  }
+  return targets;
+}
+
+/// In fp32, since unscaled gradients underflow in half precision.
+void apply_factors(const std::vector<Target>& targets) {
+  for (const Target& target : targets) {
+    target.state->parameter->settle_grad(/*widen=*/true);
+    if (target.factor != 1) target.state->parameter->grad().mul_(target.factor);
+  }
+}
+
+UpdateResult update_plainly(const std::vector<Optimizer*>& optimizers, const std::vector<Target>& targets,
+                            const std::optional<GradClip>& clip) {
+  apply_factors(targets);
+  std::vector<at::Tensor> gradients;
+  gradients.reserve(targets.size());
+  for (const Target& target : targets) gradients.push_back(target.state->parameter->grad());
+  const double p = clip ? clip->norm_type : 2;
+  const double norm = gradient_norm(gradients, p);
+  // A norm of order 0 or below stays finite when an element does not.
+  if (!std::isfinite(p > 0 ? norm : gradient_norm(gradients, 2))) return {false, norm, false};
+  if (const float factor = clip ? kernels::clip_factor(norm, clip->max_norm) : 1; factor < 1) {
+    for (const at::Tensor& gradient : gradients) gradient.mul_(factor);
+  }
+  for (Optimizer* optimizer : optimizers) optimizer->step();
+  return {true, norm, false};
+}
+
+std::optional<kernels::Format> format_of(const at::Tensor& tensor) {
+  if (tensor.scalar_type() == at::kFloat) return kernels::Format::fp32;
+  if (tensor.scalar_type() == at::kHalf) return kernels::Format::fp16;
+  if (tensor.scalar_type() == at::kBFloat16) return kernels::Format::bf16;
+  return std::nullopt;
+}
+
+/// The kernels walk memory in order, so a parameter's tensors must all be dense and laid out alike.
+bool is_laid_out_like(const at::Tensor& tensor, const at::Tensor& model) {
+  if (tensor.device() != model.device() || tensor.sizes() != model.sizes() || !tensor.is_non_overlapping_and_dense()) {
+    return false;
+  }
+  for (int64_t dim = 0; dim < model.dim() && model.numel() > 0; ++dim) {
+    if (model.size(dim) > 1 && tensor.stride(dim) != model.stride(dim)) return false;
+  }
+  return true;
+}
+
+std::optional<kernels::Job> make_job(const Target& target) {
+  const Parameter& parameter = *target.state->parameter;
+  const at::Tensor& weight = parameter.weight();
+  const std::optional<kernels::Format> value_format = format_of(parameter.value);
+  const std::optional<kernels::Format> grad_format = format_of(parameter.grad());
+  if (!value_format || !grad_format || !is_laid_out_like(parameter.value, weight) ||
+      !is_laid_out_like(parameter.grad(), weight)) {
+    return std::nullopt;
+  }
+  for (const auto& [name, buffer] : target.state->buffers) {
+    if (buffer.scalar_type() != at::kFloat || !is_laid_out_like(buffer, weight)) return std::nullopt;
+  }
+  const std::optional<kernels::Rule> rule = target.optimizer->fused_rule(*target.state, *target.group);
+  if (!rule) return std::nullopt;
+  return kernels::Job{.rule = *rule,
+                      .size = weight.numel(),
+                      .grad = parameter.grad().const_data_ptr(),
+                      .full = weight.scalar_type() == at::kFloat ? weight.data_ptr<float>() : nullptr,
+                      .half = parameter.is_half() ? parameter.value.data_ptr() : nullptr,
+                      .grad_factor = target.factor,
+                      .grad_format = *grad_format,
+                      .half_format = *value_format};
+}
+
+}  // namespace
+
+struct Updater::Fusion {
+  /// False if some parameter cannot be fused.
+  bool plan(const std::vector<Target>& targets) {
+    if (targets.empty()) return false;
+    const c10::Device wanted = targets.front().state->parameter->value.device();
+    if (device != wanted) engine = kernels::make_engine(wanted);
+    device = wanted;
+    jobs.clear();
+    for (const Target& target : targets) {
+      const std::optional<kernels::Job> job = engine ? make_job(target) : std::nullopt;
+      if (!job || target.state->parameter->value.device() != wanted) return false;
+      jobs.push_back(*job);
+    }
+    return true;
+  }
+
+  std::optional<c10::Device> device;
+  std::unique_ptr<kernels::Engine> engine;
+  std::vector<kernels::Job> jobs;
+};
+
+Updater::Updater() : fusion_(std::make_unique<Fusion>()) {}
+Updater::~Updater() = default;
+
+UpdateResult Updater::update(const std::vector<Optimizer*>& optimizers, const UpdateRequest& request) {
+  std::vector<Target> targets = find_targets(optimizers, request);
+  if (request.on_gradients) {
+    apply_factors(targets);
+    request.on_gradients();
+    targets = find_targets(optimizers, {});
+  }
+  const c10::NoGradGuard no_grad;
+  if ((request.clip && request.clip->norm_type != 2) || !fusion_->plan(targets)) {
+    return update_plainly(optimizers, targets, request.clip);
+  }
+  const kernels::Verdict verdict =
+      fusion_->engine->run(fusion_->jobs, request.clip ? request.clip->max_norm : INFINITY);
+  if (verdict.is_finite) {
+    for (const Target& target : targets) {
+      ++target.state->steps;
+      // So that autograd notices a backward pass through weights that have changed since its forward pass.
+      target.state->parameter->value.unsafeGetTensorImpl()->bump_version();
+    }
+  }
+  return {verdict.is_finite, verdict.norm, true};
+}
+
+}  // namespace hookline

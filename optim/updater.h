@@ -1,0 +1,49 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include <hookline/optim/optimizer.h>
+
+namespace hookline {
+
+struct GradClip {
+  double max_norm;
+  double norm_type = 2;
+};
+
+struct UpdateRequest {
+  /// The gradients are this many times too large.
+  double loss_scale = 1;
+  /// A factor for each row of the parameter table, or empty.
+  std::vector<double> multipliers;
+  std::optional<GradClip> clip;
+  /// If set, it is called once the gradients are unscaled and multiplied in place, and may change them.
+  std::function<void()> on_gradients;
+};
+
+struct UpdateResult {
+  /// False if a gradient was not finite. Then no weight and no optimizer state has changed.
+  bool is_applied;
+  /// Before clipping, in the clip's norm or else the 2-norm.
+  double grad_norm;
+  bool is_fused;
+};
+
+/// One update: unscale, multiply, check, clip, step, refresh the half weights.
+/// It takes two passes over memory if every parameter suits the fused kernels, and plain ATen operators if not.
+class HOOKLINE_API Updater {
+ public:
+  Updater();
+  ~Updater();
+
+  UpdateResult update(const std::vector<Optimizer*>& optimizers, const UpdateRequest& request);
+
+ private:
+  struct Fusion;
+  std::unique_ptr<Fusion> fusion_;
+};
+
+}  // namespace hookline
