@@ -1,0 +1,164 @@
+#include <hookline/data/data_loader.h>
+
+#include <condition_variable>
+#include <cstring>
+#include <map>
+#include <mutex>
+#include <thread>
+#include <variant>
+
+#include <ATen/CPUGeneratorImpl.h>
+#include <ATen/Parallel.h>
+#include <ATen/ops/arange.h>
+#include <ATen/ops/empty.h>
+#include <ATen/ops/randperm.h>
+#include <omp.h>
+
+namespace hookline {
+namespace {
+
+Batch allocate_batch(const Sample& first, int64_t rows, bool is_pinned) {
+  if (first.empty()) throw Error("it has no fields");
+  Batch batch;
+  for (const auto& [name, field] : first) {
+    std::vector<int64_t> shape{rows};
+    shape.insert(shape.end(), field.sizes().begin(), field.sizes().end());
+    batch.set(name, at::empty(shape, field.options().pinned_memory(is_pinned && field.is_cpu())));
+  }
+  return batch;
+}
+
+void copy_into_row(const Sample& sample, const Batch& batch, int64_t row) {
+  if (sample.size() != batch.size()) {
+    throw Error(concat("its fields (", join(sample.keys()), ") differ from the batch's (", join(batch.keys()), ")"));
+  }
+  for (const auto& [name, field] : sample) {
+    const at::Tensor& rows = batch.at(name);
+    if (field.sizes() != rows.sizes().slice(1) || field.scalar_type() != rows.scalar_type()) {
+      throw Error(concat(in_quotes(name), " is ", field.scalar_type(), field.sizes(), " but ", rows.scalar_type(),
+                         rows.sizes().slice(1), " in the rest of the batch; bring all samples to one size and type"));
+    }
+    if (field.is_cpu() && rows.is_cpu() && field.is_contiguous() && field.numel() > 0) {
+      std::memcpy(static_cast<char*>(rows.data_ptr()) + row * field.nbytes(), field.const_data_ptr(), field.nbytes());
+    } else {
+      rows[row].copy_(field.detach());
+    }
+  }
+}
+
+}  // namespace
+
+/// The threads of one pass. They take batch numbers in order, and `take` hands the results out in order.
+class DataLoader::Prefetcher {
+ public:
+  explicit Prefetcher(const DataLoader& loader)
+      : loader_(loader),
+        depth_(int64_t{loader.options_.workers} * loader.options_.prefetch_factor),
+        next_to_make_(loader.next_batch_),
+        next_to_take_(loader.next_batch_) {
+    for (int i = 0; i < loader.options_.workers; ++i) {
+      threads_.emplace_back([this](const std::stop_token& stop) { work(stop); });
+    }
+  }
+
+  ~Prefetcher() {
+    for (std::jthread& thread : threads_) thread.request_stop();
+  }
+
+  Batch take() {
+    std::unique_lock lock(mutex_);
+    batch_made_.wait(lock, [&] { return made_.contains(next_to_take_); });
+    Result result = std::move(made_.extract(next_to_take_++).mapped());
+    lock.unlock();
+    batch_taken_.notify_one();
+    if (const auto* error = std::get_if<std::exception_ptr>(&result)) std::rethrow_exception(*error);
+    return std::get<Batch>(std::move(result));
+  }
+
+ private:
+  using Result = std::variant<Batch, std::exception_ptr>;
+
+  void work(const std::stop_token& stop) {
+    // LibTorch sizes a thread's OpenMP team on first use. A worker must not start a team that competes with training.
+    at::internal::lazy_init_num_threads();
+    omp_set_num_threads(1);
+    const int64_t end = loader_.size();
+    std::unique_lock lock(mutex_);
+    while (batch_taken_.wait(lock, stop, [&] { return next_to_make_ < std::min(end, next_to_take_ + depth_); }) &&
+           !stop.stop_requested()) {
+      const int64_t number = next_to_make_++;
+      lock.unlock();
+      Result result;
+      try {
+        result = loader_.make_batch(number);
+      } catch (...) {
+        result = std::current_exception();
+      }
+      lock.lock();
+      made_.emplace(number, std::move(result));
+      batch_made_.notify_one();
+    }
+  }
+
+  const DataLoader& loader_;
+  int64_t depth_;
+  std::mutex mutex_;
+  std::condition_variable batch_made_;
+  std::condition_variable_any batch_taken_;
+  int64_t next_to_make_;
+  int64_t next_to_take_;
+  std::map<int64_t, Result> made_;
+  std::vector<std::jthread> threads_;  // Last, so that they are joined before the rest is destroyed.
+};
+
+DataLoader::DataLoader(std::shared_ptr<const Dataset> dataset, const LoaderOptions& options)
+    : dataset_(std::move(dataset)), options_(options) {
+  if (!dataset_ || options.batch_size < 1 || options.workers < 0 || options.prefetch_factor < 1) {
+    throw Error("a DataLoader needs a dataset, a batch_size and prefetch_factor of at least 1, and 0 or more workers");
+  }
+}
+
+DataLoader::~DataLoader() = default;
+
+int64_t DataLoader::size() const {
+  const int64_t samples = dataset_->size();
+  return samples / options_.batch_size + (!options_.drop_last && samples % options_.batch_size > 0 ? 1 : 0);
+}
+
+void DataLoader::start(const Pass& pass) {
+  stop();
+  pass_ = pass;
+  next_batch_ = pass.first_batch;
+  order_ = options_.shuffle
+               ? at::randperm(dataset_->size(), at::detail::createCPUGenerator(pass.seed + pass.epoch), at::kLong)
+               : at::arange(dataset_->size(), at::kLong);
+  if (options_.workers > 0) prefetcher_ = std::make_unique<Prefetcher>(*this);
+}
+
+Batch DataLoader::next() {
+  if (!order_.defined() || next_batch_ >= size()) throw Error("the loader has no batch left; start a pass first");
+  const int64_t number = next_batch_++;
+  return prefetcher_ ? prefetcher_->take() : make_batch(number);
+}
+
+void DataLoader::stop() noexcept { prefetcher_.reset(); }
+
+Batch DataLoader::make_batch(int64_t number) const {
+  const int64_t first = number * options_.batch_size;
+  const int64_t rows = std::min(options_.batch_size, order_.numel() - first);
+  Batch batch;
+  for (int64_t row = 0; row < rows; ++row) {
+    const int64_t index = order_.const_data_ptr<int64_t>()[first + row];
+    try {
+      Random random(pass_.seed, pass_.epoch, index);
+      const Sample sample = dataset_->get(index, random);
+      if (row == 0) batch = allocate_batch(sample, rows, pass_.pin_memory && options_.pin_memory);
+      copy_into_row(sample, batch, row);
+    } catch (...) {
+      rethrow_with_context(concat("loading sample ", index));
+    }
+  }
+  return batch;
+}
+
+}  // namespace hookline

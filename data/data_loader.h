@@ -1,0 +1,47 @@
+#pragma once
+
+#include <memory>
+
+#include <hookline/core/dataset.h>
+#include <hookline/data/loader.h>
+
+namespace hookline {
+
+struct LoaderOptions {
+  int64_t batch_size = 1;
+  /// Threads that prepare batches ahead. With 0, the caller prepares each one. The batches are the same either way.
+  int workers = 1;
+  /// The order is that of PyTorch's DistributedSampler for the same seed and epoch.
+  bool shuffle = true;
+  bool drop_last = false;
+  /// Batches that each worker may have ready.
+  int prefetch_factor = 2;
+  /// Only matters when training on a GPU.
+  bool pin_memory = true;
+};
+
+/// Batches a dataset on worker threads. A worker's error is thrown by the `next` that would have returned its batch.
+class HOOKLINE_API DataLoader final : public Loader {
+ public:
+  DataLoader(std::shared_ptr<const Dataset> dataset, const LoaderOptions& options);
+  ~DataLoader() override;
+
+  int64_t size() const override;
+  void start(const Pass& pass) override;
+  Batch next() override;
+  void stop() noexcept override;
+
+ private:
+  class Prefetcher;
+
+  Batch make_batch(int64_t number) const;
+
+  std::shared_ptr<const Dataset> dataset_;
+  LoaderOptions options_;
+  Pass pass_;
+  at::Tensor order_;
+  int64_t next_batch_ = 0;
+  std::unique_ptr<Prefetcher> prefetcher_;
+};
+
+}  // namespace hookline

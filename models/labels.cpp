@@ -1,0 +1,37 @@
+#include <hookline/models/labels.h>
+
+#include <algorithm>
+
+namespace hookline {
+
+at::Tensor class_indices(const at::Tensor& labels, const at::Tensor& scores) {
+  if (scores.dim() != 2 || labels.numel() != scores.size(0)) {
+    throw Error(concat("expected one class for each row of scores, got labels of shape ", labels.sizes(),
+                       " and scores of shape ", scores.sizes()));
+  }
+  if (labels.is_floating_point() && !labels.equal(labels.round())) {
+    throw Error("the labels are not whole numbers; give the index of each sample's class");
+  }
+  at::Tensor classes = (labels.dim() == 1 ? labels : labels.flatten()).to(at::kLong);
+  if (!classes.is_cpu()) return classes;  // Looking would stall the device, whose kernels check for themselves.
+  const auto indices = classes.accessor<int64_t, 1>();
+  for (int64_t row = 0; row < indices.size(0); ++row) {
+    if (indices[row] >= 0 && indices[row] < scores.size(1)) continue;
+    throw Error(concat("a label is ", indices[row], " and the model has ", scores.size(1),
+                       " classes; number the labels from 0, or give the model more outputs"));
+  }
+  return classes;
+}
+
+std::vector<int64_t> read_topk(const Config& config, const std::vector<int64_t>& fallback) {
+  auto topk = config.get("topk", fallback);
+  config.require(!topk.empty() && std::ranges::min(topk) >= 1, "topk", "must be one or more numbers of at least 1");
+  return topk;
+}
+
+at::Tensor count_top_k(const at::Tensor& scores, const at::Tensor& classes, int64_t k) {
+  const at::Tensor best = std::get<1>(scores.topk(std::min(k, scores.size(1)), 1));
+  return best.eq(classes.unsqueeze(1)).any(1).logical_and(scores.isnan().any(1).logical_not()).sum();
+}
+
+}  // namespace hookline

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <vector>
+
+#include <hookline/core/batch.h>
+#include <hookline/core/config.h>
+
+namespace hookline {
+
+/// One int64 class for each row of `scores`, from labels that may be a column, or whole numbers in floating point.
+at::Tensor class_indices(const at::Tensor& labels, const at::Tensor& scores);
+
+/// The `topk` option: one number or a list, each at least 1.
+std::vector<int64_t> read_topk(const Config& config, const std::vector<int64_t>& fallback);
+
+/// How many rows have their class among the k highest scores. A row with a NaN score has not.
+at::Tensor count_top_k(const at::Tensor& scores, const at::Tensor& classes, int64_t k);
+
+}  // namespace hookline

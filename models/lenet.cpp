@@ -1,0 +1,49 @@
+#include <torch/nn/modules.h>
+
+#include <hookline/models/builtins.h>
+#include <hookline/models/parts.h>
+
+namespace hookline {
+namespace {
+
+namespace nn = torch::nn;
+
+/// LeNet-5 for grey 32x32 images. Without `num_classes` it ends at its 120 features.
+class LeNet5 final : public Backbone {
+ public:
+  struct Options {
+    explicit Options(const Config& config) : classes(config.get("num_classes", -1)) {}
+
+    int classes;
+  };
+
+  explicit LeNet5(const Options& options)
+      : features_(register_module(
+            "features", nn::Sequential(nn::Conv2d(1, 6, 5), nn::Tanh(), nn::AvgPool2d(2), nn::Conv2d(6, 16, 5),
+                                       nn::Tanh(), nn::AvgPool2d(2), nn::Conv2d(16, 120, 5), nn::Tanh()))) {
+    if (options.classes <= 0) return;
+    classifier_ = nn::Sequential(nn::Linear(120, 84), nn::Tanh(), nn::Linear(84, options.classes));
+    register_module("classifier", classifier_);
+  }
+
+  at::Tensor forward(const at::Tensor& images) override {
+    if (images.dim() != 4 || images.size(1) != 1 || images.size(2) < 32 || images.size(3) < 32) {
+      throw Error(concat("LeNet5 takes batches of N x 1 x 32 x 32, got ", images.sizes(),
+                         "; put Resize and ImageToTensor in the pipeline"));
+    }
+    const at::Tensor features = features_->forward(images).flatten(1);
+    return classifier_ ? classifier_->forward(features) : features;
+  }
+
+  bool prefers_channels_last() const override { return true; }
+
+ private:
+  nn::Sequential features_;
+  nn::Sequential classifier_{nullptr};
+};
+
+}  // namespace
+
+void add_lenet(Registry<Backbone>& registry) { registry.add<LeNet5>("LeNet5"); }
+
+}  // namespace hookline
