@@ -1,0 +1,52 @@
+#include <hookline/hooks/amp_optimizer_hook.h>
+
+namespace hookline {
+namespace {
+
+constexpr float kLargestScaleOfALevel = 0x1p24F;
+
+LossScaler read_scaler(const Config& config, const Precision& precision) {
+  // bfloat16 has the range of fp32, and so needs no scale.
+  const bool needs_scaling = precision.dtype == at::kHalf && precision.level != "O3";
+  const auto setting =
+      config.with_default("loss_scale", needs_scaling ? Value("dynamic") : Value(1)).get<Config>("loss_scale");
+  return config.has("opt_level") ? LossScaler(setting, kLargestScaleOfALevel) : LossScaler(setting);
+}
+
+}  // namespace
+
+AMPFP16OptimizerHook::AMPFP16OptimizerHook(const Config& config)
+    : OptimizerHook(config), precision_(Precision::from(config)), scaler_(read_scaler(config, precision_)) {}
+
+void AMPFP16OptimizerHook::on_register(Runner& runner) {
+  OptimizerHook::on_register(runner);
+  runner.set_precision(precision_);
+}
+
+void AMPFP16OptimizerHook::before_run(Runner& /*runner*/) {
+  log_info("Loss scale: ", scaler_.is_dynamic() ? "dynamic, from " : "fixed at ", scaler_.scale());
+}
+
+UpdateReport AMPFP16OptimizerHook::step(Runner& runner) {
+  const UpdateReport report = OptimizerHook::step(runner);
+  scaler_.update(report.skipped());
+  runner.log_buffer().set("loss_scale", scaler_.scale());
+  if (report.skipped()) {
+    log_info("A gradient is not finite at ", runner.position(), ", so the update is skipped; the loss scale is now ",
+             scaler_.scale());
+  }
+  return report;
+}
+
+// The scaler stands where mmcv keeps its own, so either can resume the other's run.
+void AMPFP16OptimizerHook::before_save_checkpoint(Runner& runner) {
+  runner.checkpoint().meta.set("fp16", Dict{{"loss_scaler", scaler_.state_dict()}});
+}
+
+void AMPFP16OptimizerHook::after_load_checkpoint(Runner& runner) {
+  const Checkpoint& checkpoint = runner.checkpoint();
+  const Value* fp16 = checkpoint.meta.find("fp16");
+  scaler_.load_state_dict((fp16 != nullptr ? *fp16 : checkpoint.optimizer).get("loss_scaler"));
+}
+
+}  // namespace hookline

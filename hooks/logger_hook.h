@@ -1,0 +1,52 @@
+#pragma once
+
+#include <hookline/runner/hook.h>
+
+namespace hookline {
+
+/// One line of a log.
+struct LogRecord {
+  Mode mode = Mode::train;
+  /// Counted from 1.
+  int64_t epoch = 0;
+  /// In training: of the epoch's `iters` if `by_epoch`, or else of the run's. In validation: the number of batches,
+  /// or the run's iterations if not `by_epoch`.
+  int64_t iter = 0;
+  int64_t iters = 0;
+  bool by_epoch = true;
+  /// For each optimizer, by name.
+  Scalars lr;
+  /// Averages since the last record, or the metrics of a validation.
+  Scalars values;
+};
+
+/// A base for loggers: it calls `log` every `interval` iterations and after each validation.
+class HOOKLINE_API LoggerHook : public Hook {
+ public:
+  explicit LoggerHook(const Config& config = {});
+
+  Priority default_priority() const override { return Priority::VERY_LOW; }
+  void on_register(Runner& runner) override;
+  void before_train_epoch(Runner& runner) override;
+  void before_train_iter(Runner& runner) override;
+  void after_train_iter(Runner& runner) override;
+  void before_val_epoch(Runner& runner) override;
+  void after_val_epoch(Runner& runner) override;
+
+ protected:
+  virtual void log(Runner& runner, const LogRecord& record) = 0;
+
+ private:
+  LogRecord start_record(const Runner& runner) const;
+  void finish_record(Runner& runner, LogRecord record, Scalars values);
+  void log_if_due(Runner& runner);
+
+  int64_t interval_;
+  std::optional<bool> by_epoch_;
+  bool ignores_last_;
+  bool logs_largest_lr_;
+  std::shared_ptr<LogBuffer::Window> window_;
+  std::optional<LogRecord> due_;
+};
+
+}  // namespace hookline

@@ -1,0 +1,169 @@
+#include <hookline/hooks/optimizer_hook.h>
+
+#include <cmath>
+
+#include <torch/csrc/autograd/autograd.h>
+
+#include <hookline/optim/gradient_norm.h>
+#include <hookline/optim/norm_statistics.h>
+#include <hookline/runner/outputs.h>
+
+namespace hookline {
+namespace {
+
+/// Starting the backward pass from `factor` saves a node in the graph, and leaves the logged loss undivided.
+at::Tensor seed_gradient(const at::Tensor& loss, double factor) { return at::full_like(loss, factor); }
+
+at::Tensor sum_of_losses(const TensorMap& values, const std::string& piece) {
+  at::Tensor sum;
+  for (const auto& [name, value] : values) {
+    if (contains(name, piece) && contains(name, "loss")) sum = sum.defined() ? sum + value : value;
+  }
+  if (sum.defined()) return sum;
+  throw Error(concat("no loss has ", in_quotes(piece), " in its name; the model gave ", join(values.keys())));
+}
+
+std::vector<at::Tensor> trainable_tensors(const Optimizer& optimizer) {
+  std::vector<at::Tensor> tensors;
+  for (const ParamGroup& group : optimizer.groups()) {
+    for (const ParamState& state : group.members) {
+      if (state.parameter->value.requires_grad()) tensors.push_back(state.parameter->value);
+    }
+  }
+  return tensors;
+}
+
+bool has_finite_gradients(ParameterTable& parameters) {
+  std::vector<at::Tensor> gradients;
+  for (const Parameter& parameter : parameters) {
+    if (parameter.grad().defined()) gradients.push_back(parameter.grad());
+  }
+  return std::isfinite(gradient_norm(gradients, 2));
+}
+
+}  // namespace
+
+bool OptimizerHook::should_update(Runner& runner) {
+  return every_n_iters(runner, update_interval_) || (flush_last_window_ && is_last_iter(runner));
+}
+
+double OptimizerHook::loss_factor(const Runner& runner) const {
+  const int64_t window_start = runner.iter() / update_interval_ * update_interval_;
+  const int64_t left = runner.max_iters() - window_start;
+  const int64_t window = flush_last_window_ && left > 0 ? std::min(update_interval_, left) : update_interval_;
+  return loss_scale().value_or(1) / static_cast<double>(window);
+}
+
+void OptimizerHook::before_train_iter(Runner& /*runner*/) { statistics_->remember(); }
+
+void OptimizerHook::after_train_iter(Runner& runner) {
+  runner.emit(Event::before_backward);
+  if (!runner.outputs().loss.defined()) {
+    throw Error("the model gave nothing with \"loss\" in its name, only: " + join(runner.outputs().values.keys()));
+  }
+  const bool is_last = should_update(runner);
+  const bool is_finite = std::isfinite(runner.loss());
+  if (!is_finite || !statistics_->are_finite()) statistics_->restore();
+  ++window_iters_;
+  if (!is_finite && !loss_scale()) {
+    log_warning("The loss is ", runner.loss(), " at ", runner.position(), ", so this batch is left out",
+                is_last ? " and the update is skipped" : "");
+    if (is_last) finish_window(runner, {Skip::non_finite_loss, NAN});
+    return;
+  }
+  run_micro_step(runner, is_last);
+  if (!is_last) return;
+  UpdateReport report = step(runner);
+  if (report.skipped() && !is_finite) report.skip = Skip::non_finite_loss;
+  if (report.skipped() && !loss_scale()) {
+    statistics_->restore();
+    log_warning("A gradient is not finite at ", runner.position(), ", so the update is skipped");
+  }
+  finish_window(runner, report);
+}
+
+void OptimizerHook::run_micro_step(Runner& runner, bool is_last) {
+  const double factor = loss_factor(runner);
+  // After a resume with another loss scale or interval, what the window holds already is brought into line.
+  for (const Parameter& parameter : *parameters_) {
+    if (window_iters_ > 1 && factor != window_factor_ && parameter.grad().defined())
+      parameter.grad().mul_(factor / window_factor_);
+  }
+  window_factor_ = factor;
+  backward(runner, factor);
+  // Sums in half precision would lose the smaller terms.
+  for (Parameter& parameter : *parameters_) parameter.settle_grad(/*widen=*/!is_last);
+  if (reports_unused_parameters_) {
+    for (const Parameter& parameter : *parameters_) {
+      if (!parameter.value.requires_grad() || parameter.grad().defined()) continue;
+      log_warning(parameter.name, " has no gradient at ", runner.position(), ": the loss does not depend on it");
+    }
+  }
+  filter_gradients(runner);
+  if (!is_last && !loss_scale() && !statistics_->empty() && !has_finite_gradients(*parameters_)) statistics_->restore();
+}
+
+void OptimizerHook::backward(Runner& runner, double factor) {
+  const Outputs& outputs = runner.outputs();
+  if (losses_of_.empty()) return outputs.loss.backward(seed_gradient(outputs.loss, factor));
+  size_t passes_left = losses_of_.size();
+  for (const auto& [name, piece] : losses_of_) {
+    const at::Tensor loss = sum_of_losses(outputs.values, piece);
+    const std::vector<at::Tensor> inputs = trainable_tensors(runner.optimizer(name));
+    const bool keeps_graph = --passes_left > 0;
+    if (!inputs.empty()) torch::autograd::backward({loss}, {seed_gradient(loss, factor)}, keeps_graph, false, inputs);
+  }
+}
+
+void OptimizerHook::filter_gradients(Runner& runner) {
+  for (Parameter& parameter : *parameters_) {
+    if (runner.epoch() < first_epochs_[parameter.index]) parameter.clear_grad();
+    if (!multiply_each_micro_step_ || multipliers_.empty() || multipliers_[parameter.index] == 1) continue;
+    parameter.settle_grad(/*widen=*/true);
+    if (parameter.grad().defined()) parameter.grad().mul_(multipliers_[parameter.index]);
+  }
+}
+
+UpdateReport OptimizerHook::step(Runner& runner) {
+  UpdateRequest request{.loss_scale = loss_scale().value_or(1), .clip = clip_};
+  if (!multiply_each_micro_step_) request.multipliers = multipliers_;
+  if (runner.has_listeners(Event::before_optimizer_step)) {
+    request.on_gradients = [&] { runner.emit(Event::before_optimizer_step); };
+  }
+  const UpdateResult result = updater_.update(optimizers_, request);
+  if (clip_ && result.is_applied) {
+    runner.log_buffer().update("grad_norm", result.grad_norm, static_cast<double>(runner.outputs().num_samples));
+  }
+  return {result.is_applied ? Skip::no : Skip::non_finite_gradient, result.grad_norm, request.loss_scale};
+}
+
+void OptimizerHook::finish_window(Runner& runner, const UpdateReport& report) {
+  window_iters_ = 0;
+  skipped_in_a_row_ = report.skipped() ? skipped_in_a_row_ + 1 : 0;
+  for (Parameter& parameter : *parameters_) parameter.clear_grad();
+  runner.report_update(report);
+  if (skipped_in_a_row_ < max_skipped_updates_) return;
+  throw Error(concat(skipped_in_a_row_, " updates in a row were skipped, the last for a ", report.reason(),
+                     "; check the data and lower the learning rate, or raise max_skipped_updates"));
+}
+
+void OptimizerHook::after_run(Runner& runner) {
+  if (window_iters_ > 0 && !runner.stop_reason()) {
+    log_warning("The last ", window_iters_, " iterations did not fill a window of ", update_interval_,
+                ", so their gradients are dropped; set flush_last_window to apply them");
+  }
+  if (skipped_in_a_row_ > 0) log_warning("The run ended with ", skipped_in_a_row_, " skipped updates in a row");
+}
+
+void OptimizerHook::serialize(State& state) {
+  TensorMap gradients;
+  for (const Parameter& parameter : *parameters_) {
+    if (!state.is_loading() && parameter.grad().defined()) gradients.set(parameter.name, parameter.grad());
+  }
+  state("gradients", gradients)("window_iters", window_iters_)("window_factor", window_factor_);
+  state("skipped_in_a_row", skipped_in_a_row_);
+  if (!state.is_loading()) return;
+  for (const auto& [name, gradient] : gradients) parameters_->at(name).set_grad(gradient);
+}
+
+}  // namespace hookline

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <hookline/optim/updater.h>
+#include <hookline/runner/hook.h>
+
+namespace hookline {
+
+class NormStatistics;
+
+/// The backward pass and the update: accumulation, ignored and multiplied gradients, clipping, and skipping what is not
+/// finite. docs/optimizers.md has the options. A subclass may override any of the protected steps.
+class HOOKLINE_API OptimizerHook : public Hook {
+ public:
+  explicit OptimizerHook(const Config& config = {});
+  ~OptimizerHook() override;
+
+  Priority default_priority() const override { return Priority::ABOVE_NORMAL; }
+  void on_register(Runner& runner) override;
+  void serialize(State& state) override;
+  void before_train_iter(Runner& runner) override;
+  void after_train_iter(Runner& runner) override;
+  void after_run(Runner& runner) override;
+
+ protected:
+  /// Whether this iteration ends a window of accumulation.
+  virtual bool should_update(Runner& runner);
+  /// Adds the gradient of `factor` times the loss to the window's.
+  virtual void backward(Runner& runner, double factor);
+  /// After every backward pass: removes the gradients of ignored keys.
+  virtual void filter_gradients(Runner& runner);
+  /// Unscales, multiplies, checks, clips and steps. It emits `before_optimizer_step`.
+  virtual UpdateReport step(Runner& runner);
+
+  /// The factor on the loss, which `step` takes out of the gradients again. With none, a non-finite loss or gradient is
+  /// a fault of its batch. With one, it may be an overflow, and is left to the update to find.
+  virtual std::optional<double> loss_scale() const { return std::nullopt; }
+
+ private:
+  double loss_factor(const Runner& runner) const;
+  void match_keys(Runner& runner);
+  void run_micro_step(Runner& runner, bool is_last);
+  void finish_window(Runner& runner, const UpdateReport& report);
+
+  Config config_;
+  int64_t update_interval_;
+  bool flush_last_window_;
+  std::optional<GradClip> clip_;
+  std::vector<std::string> ignore_keys_;
+  std::vector<int64_t> ignore_epochs_;
+  std::vector<std::string> multiply_keys_;
+  std::vector<double> multiply_rates_;
+  bool multiply_each_micro_step_;
+  int64_t max_skipped_updates_;
+  bool reports_unused_parameters_;
+  /// For each optimizer, a piece of the names of the losses that it minimises. Empty for the total loss.
+  OrderedMap<std::string> losses_of_;
+
+  ParameterTable* parameters_ = nullptr;
+  std::vector<Optimizer*> optimizers_;
+  /// By row of the parameter table: the first epoch in which it trains, and its multiplier.
+  std::vector<int64_t> first_epochs_;
+  std::vector<double> multipliers_;
+  std::unique_ptr<NormStatistics> statistics_;
+  Updater updater_;
+
+  /// The iterations in the window so far, and the factor on their losses.
+  int64_t window_iters_ = 0;
+  double window_factor_ = 1;
+  int64_t skipped_in_a_row_ = 0;
+};
+
+}  // namespace hookline

@@ -1,0 +1,119 @@
+// OptimizerHook: its options, and how they match a model.
+
+#include <cmath>
+#include <set>
+
+#include <hookline/hooks/optimizer_hook.h>
+#include <hookline/optim/norm_statistics.h>
+
+namespace hookline {
+namespace {
+
+/// A number that may be infinite, which JSON users write as "inf".
+double read_extended(const Config& config, const char* key, const Value& given) {
+  const std::string word = given.is(Value::Kind::text) ? to_lower(given.text()) : "";
+  if (word == "inf" || word == "infinity") return INFINITY;
+  if (word == "-inf" || word == "-infinity") return -INFINITY;
+  config.require(given.is_number() && !std::isnan(given.real()), key, "must be a number or \"inf\"");
+  return given.is_number() ? given.real() : 1;
+}
+
+std::optional<GradClip> read_clip(const Config& config) {
+  const Config clip = config.section("grad_clip");
+  if (!config.has("grad_clip") && !config.is_probe()) return std::nullopt;
+  const double norm_type = read_extended(clip, "norm_type", clip.get<Value>("norm_type", 2));
+  const double max_norm = read_extended(clip, "max_norm", clip.get<Value>("max_norm"));
+  clip.require(max_norm > 0, "max_norm", "must be above 0; set grad_clip to null for no clipping");
+  return GradClip{max_norm, norm_type};
+}
+
+/// The rows whose names contain the key.
+std::vector<size_t> rows_matching(ParameterTable& parameters, const std::string& key, const std::string& place) {
+  std::vector<size_t> rows;
+  std::vector<std::string> names;
+  for (const Parameter& parameter : parameters) {
+    if (contains(parameter.name, key)) rows.push_back(parameter.index);
+    names.push_back(parameter.name);
+  }
+  if (!rows.empty()) return rows;
+  throw ConfigError(concat(place, ": ", in_quotes(key), " matches no parameter; use a piece of a name such as ",
+                           join(names, ", ", 10)));
+}
+
+}  // namespace
+
+OptimizerHook::OptimizerHook(const Config& config)
+    : config_(config),
+      update_interval_(config.get<int64_t>("update_interval", 1)),
+      flush_last_window_(config.get("flush_last_window", false)),
+      clip_(read_clip(config)),
+      ignore_keys_(config.get<std::vector<std::string>>("ignore_key", {})),
+      ignore_epochs_(config.get<std::vector<int64_t>>("ignore_key_epoch", {})),
+      multiply_keys_(config.get<std::vector<std::string>>("multiply_key", {})),
+      multiply_rates_(config.get<std::vector<double>>("multiply_rate", {})),
+      multiply_each_micro_step_(config.get("multiply_each_micro_step", false)),
+      max_skipped_updates_(config.get<int64_t>("max_skipped_updates", 100)),
+      reports_unused_parameters_(config.get("detect_anomalous_params", false)) {
+  config.require(update_interval_ >= 1, "update_interval", "must be at least 1");
+  config.require(max_skipped_updates_ >= 1, "max_skipped_updates", "must be at least 1");
+  config.require(ignore_epochs_.size() == ignore_keys_.size(), "ignore_key_epoch",
+                 concat("needs one epoch for each of ignore_key's ", ignore_keys_.size(), " keys"));
+  config.require(multiply_rates_.size() == multiply_keys_.size(), "multiply_rate",
+                 concat("needs one rate for each of multiply_key's ", multiply_keys_.size(), " keys"));
+  const Config losses = config.section("losses");
+  for (const std::string& name : losses.keys()) losses_of_.set(name, losses.get<std::string>(name));
+  if (!config.get("coalesce", true)) log_warning(config.where("coalesce"), ": has no effect in one process");
+  if (config.get("bucket_size_mb", -1.0) > 0)
+    log_warning(config.where("bucket_size_mb"), ": has no effect in one process");
+}
+
+OptimizerHook::~OptimizerHook() = default;
+
+void OptimizerHook::on_register(Runner& runner) {
+  if (runner.optimizers().empty())
+    throw Error("OptimizerHook needs an optimizer; call add_optimizer before register_hook");
+  parameters_ = &runner.parameters();
+  statistics_ = std::make_unique<NormStatistics>(runner.parameters());
+  for (const std::string& name : losses_of_.keys()) {
+    config_.section("losses").require(runner.optimizers().contains(name), name,
+                                      "no optimizer has this name; " + suggest(name, runner.optimizers().keys()));
+  }
+  optimizers_.clear();
+  std::set<const Parameter*> seen;
+  for (const auto& [name, optimizer] : runner.optimizers()) {
+    config_.require(losses_of_.empty() || losses_of_.contains(name), "losses", "needs an entry for " + in_quotes(name));
+    optimizers_.push_back(optimizer.get());
+    for (const ParamGroup& group : optimizer->groups()) {
+      for (const ParamState& state : group.members) {
+        if (seen.insert(state.parameter).second) continue;
+        throw ConfigError(state.parameter->name + " would be updated twice; give it to one group of one optimizer");
+      }
+    }
+  }
+  match_keys(runner);
+}
+
+void OptimizerHook::match_keys(Runner& runner) {
+  first_epochs_.assign(parameters_->size(), 0);
+  for (size_t i = 0; i < ignore_keys_.size(); ++i) {
+    for (const size_t row : rows_matching(*parameters_, ignore_keys_[i], config_.where("ignore_key"))) {
+      first_epochs_[row] = std::max(first_epochs_[row], ignore_epochs_[i]);
+    }
+  }
+  if (multiply_keys_.empty()) return;
+  multipliers_.assign(parameters_->size(), 1);
+  for (size_t i = 0; i < multiply_keys_.size(); ++i) {
+    for (const size_t row : rows_matching(*parameters_, multiply_keys_[i], config_.where("multiply_key"))) {
+      multipliers_[row] *= multiply_rates_[i];
+    }
+  }
+  // Optimizers that divide by the gradient's own size are the ones with a rate for its second moment.
+  for (const auto& [name, optimizer] : runner.optimizers()) {
+    if (!optimizer->defaults().contains("betas") && !optimizer->defaults().contains("alpha")) continue;
+    log_warning(config_.where("multiply_key"),
+                ": scales gradients, which Adam and its kin cancel; use lr_mult in the "
+                "optimizer's paramwise options to change a learning rate");
+  }
+}
+
+}  // namespace hookline

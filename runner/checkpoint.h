@@ -1,0 +1,44 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <vector>
+
+#include <hookline/core/value.h>
+
+namespace hookline {
+
+/// The version of what stands under a checkpoint's "hookline" key. docs/checkpoints.md describes it.
+inline constexpr int64_t kCheckpointFormat = 1;
+
+/// A checkpoint in mmcv's layout.
+struct HOOKLINE_API Checkpoint {
+  /// Takes ours, mmcv's, EasyCV's and mmengine's, a bare `state_dict`, and safetensors. Removes a "module." prefix.
+  static Checkpoint read(const std::filesystem::path& file);
+
+  Value to_value() const;
+
+  Dict meta;
+  Dict state_dict;
+  /// Null if the optimizer was not saved.
+  Value optimizer;
+  /// The other top-level keys, "hookline" among them.
+  Dict other;
+};
+
+struct CheckpointRequest {
+  /// Relative to the checkpoint folder. The default is epoch_N.pth between epochs, and iter_N.pth otherwise.
+  std::filesystem::path file;
+  bool save_optimizer = true;
+  /// Whether latest.pth should point at it.
+  bool is_latest = true;
+  /// Called on the writing thread once the file is safely on disk: the time to delete an older one.
+  std::function<void()> on_written;
+};
+
+/// The checkpoints in a folder that a run could resume from, newest first. Unreadable files go to `damaged`, each with
+/// its fault.
+HOOKLINE_API std::vector<std::filesystem::path> list_checkpoints(const std::filesystem::path& folder,
+                                                                 std::vector<std::string>& damaged);
+
+}  // namespace hookline

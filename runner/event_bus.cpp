@@ -1,0 +1,144 @@
+#include <hookline/runner/event_bus.h>
+
+#include <iomanip>
+
+#include <boost/signals2/dummy_mutex.hpp>
+#include <boost/signals2/signal.hpp>
+#include <boost/signals2/signal_type.hpp>
+
+#include <hookline/core/scope_exit.h>
+#include <hookline/runner/event_table.h>
+
+namespace hookline {
+namespace {
+
+namespace signals2 = boost::signals2;
+
+// Events are emitted on one thread only.
+using Signal = signals2::signal_type<void(Fallback), signals2::keywords::mutex_type<signals2::dummy_mutex>>::type;
+
+struct Listener {
+  std::string id;
+  Priority priority;
+  /// Either a hook, or a callable and its event.
+  std::shared_ptr<Hook> hook;
+  std::function<void(Runner&)> callable;
+  Event event = Event::before_run;
+  std::vector<signals2::scoped_connection> connections;
+  bool is_removed = false;
+
+  bool handles(Event wanted) const { return hook ? overrides(*hook, wanted) : wanted == event; }
+
+  /// The event that this listener hears when `emitted` is emitted: that one, its generic stand-in, or none.
+  std::optional<Event> heard_as(Event emitted) const {
+    if (handles(emitted)) return emitted;
+    const std::optional<Event> generic = info_of(emitted).fallback;
+    return generic && handles(*generic) ? generic : std::nullopt;
+  }
+};
+
+}  // namespace
+
+struct EventBus::Signals {
+  HookHandle add(const std::shared_ptr<Listener>& listener) {
+    waiting.push_back(listener);
+    if (emitting.empty()) settle();
+    return HookHandle([weak = std::weak_ptr(listener)] {
+      if (const std::shared_ptr<Listener> held = weak.lock()) {
+        held->is_removed = true;
+        held->connections.clear();
+      }
+    });
+  }
+
+  /// Between events, when no listener's code is running.
+  void settle() {
+    for (const std::shared_ptr<Listener>& listener : std::exchange(waiting, {})) {
+      if (!listener->is_removed) connect(*listeners.emplace_back(listener));
+    }
+    std::erase_if(listeners, [](const std::shared_ptr<Listener>& listener) { return listener->is_removed; });
+  }
+
+  void connect(Listener& listener) {
+    for (size_t index = 0; index < kEvents.size(); ++index) {
+      const auto emitted = static_cast<Event>(index);
+      const std::optional<Event> heard = listener.heard_as(emitted);
+      if (!heard) continue;
+      const auto slot = [this, &listener, emitted, heard = *heard](Fallback fallback) {
+        if (heard == emitted || fallback == Fallback::on) deliver(listener, emitted, heard);
+      };
+      listener.connections.emplace_back(by_event.at(index).connect(listener.priority.value(), slot));
+    }
+  }
+
+  void deliver(const Listener& listener, Event emitted, Event heard) {
+    try {
+      if (listener.hook) return std::invoke(info_of(heard).method, *listener.hook, runner);
+      listener.callable(runner);
+    } catch (...) {
+      const std::string context = concat(listener.id, " failed in ", name_of(emitted), " at ", runner.position());
+      if (emitted != Event::on_exception) rethrow_with_context(context);
+      log_warning(context, ": ", message_of(std::current_exception()));
+    }
+  }
+
+  Runner& runner;
+  std::array<Signal, kEvents.size()> by_event;
+  std::vector<std::shared_ptr<Listener>> listeners;
+  std::vector<std::shared_ptr<Listener>> waiting;
+  std::vector<Event> emitting;
+};
+
+EventBus::EventBus(Runner& runner) : signals_(new Signals{runner}) {}
+EventBus::~EventBus() = default;
+
+HookHandle EventBus::add(NamedHook hook, Priority priority) {
+  return signals_->add(std::make_shared<Listener>(Listener{std::move(hook.id), priority, std::move(hook.hook)}));
+}
+
+HookHandle EventBus::add(Event event, Priority priority, std::function<void(Runner&)> callable) {
+  return signals_->add(std::make_shared<Listener>(Listener{"a lambda", priority, nullptr, std::move(callable), event}));
+}
+
+void EventBus::emit(Event event, Fallback fallback) {
+  signals_->emitting.push_back(event);
+  const ScopeExit leave([&] {
+    signals_->emitting.pop_back();
+    if (signals_->emitting.empty()) signals_->settle();
+  });
+  signals_->by_event.at(static_cast<size_t>(event))(fallback);
+}
+
+bool EventBus::has_listeners(Event event) const { return !signals_->by_event.at(static_cast<size_t>(event)).empty(); }
+
+bool EventBus::is_emitting(Event event) const { return std::ranges::count(signals_->emitting, event) > 0; }
+
+std::vector<EventBus::NamedHook> EventBus::hooks() const {
+  std::vector<NamedHook> hooks;
+  for (const auto* listeners : {&signals_->listeners, &signals_->waiting}) {
+    for (const std::shared_ptr<Listener>& listener : *listeners) {
+      if (listener->hook && !listener->is_removed) hooks.push_back({listener->id, listener->hook});
+    }
+  }
+  return hooks;
+}
+
+std::string EventBus::describe() const {
+  std::vector<std::shared_ptr<Listener>> ordered = signals_->listeners;
+  std::ranges::stable_sort(ordered, {}, [](const auto& listener) { return listener->priority.value(); });
+  std::string text;
+  for (size_t index = 0; index < kEvents.size(); ++index) {
+    const auto event = static_cast<Event>(index);
+    // The generic events are listed under the events that they stand in for.
+    if (std::ranges::count(kEvents, event, &EventInfo::fallback) > 0) continue;
+    std::vector<std::string> names;
+    for (const std::shared_ptr<Listener>& listener : ordered) {
+      if (listener->is_removed || !listener->heard_as(event)) continue;
+      names.push_back(concat(listener->id, " (", listener->priority.name(), ")"));
+    }
+    if (!names.empty()) text += concat("\n  ", std::left, std::setw(24), concat(name_of(event), ':'), join(names));
+  }
+  return text;
+}
+
+}  // namespace hookline

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <hookline/runner/hook.h>
+
+namespace hookline {
+
+enum class Fallback : bool { off, on };
+
+/// Delivers events to hooks and callables in order of priority. Not part of the public API.
+class EventBus {
+ public:
+  struct NamedHook {
+    std::string id;
+    std::shared_ptr<Hook> hook;
+  };
+
+  explicit EventBus(Runner& runner);
+  ~EventBus();
+
+  // What is added during an event joins when the outermost event ends.
+  HookHandle add(NamedHook hook, Priority priority);
+  HookHandle add(Event event, Priority priority, std::function<void(Runner&)> callable);
+
+  /// An exception gains the hook's id, the event and the iteration. In `on_exception` it is only logged.
+  void emit(Event event, Fallback fallback = Fallback::on);
+
+  bool has_listeners(Event event) const;
+  /// Whether the event is being delivered, perhaps around another.
+  bool is_emitting(Event event) const;
+  std::vector<NamedHook> hooks() const;
+  /// Who hears each event, in order.
+  std::string describe() const;
+
+ private:
+  struct Signals;
+  std::unique_ptr<Signals> signals_;
+};
+
+}  // namespace hookline

@@ -1,0 +1,76 @@
+// From a loader's batch to the model's outputs.
+
+#include <hookline/runner/runner_impl.h>
+
+namespace hookline {
+namespace {
+
+at::Tensor mean_of(const at::Tensor& tensor) {
+  const at::Tensor wide = tensor.is_floating_point() ? widen(tensor) : tensor.to(at::kFloat);
+  return wide.dim() == 0 ? wide : wide.mean();
+}
+
+void add_to(at::Tensor& sum, const at::Tensor& term) { sum = sum.defined() ? sum + term : term; }
+
+int64_t count_samples(const Batch& batch) {
+  for (const auto& [name, field] : batch) {
+    if (field.dim() > 0) return field.size(0);
+  }
+  return 1;
+}
+
+}  // namespace
+
+void Runner::Impl::fetch_batch(Loader& loader) {
+  outputs = {};
+  batch = loader.next();
+  if (device.is_cpu()) return;
+  for (auto& [name, field] : batch) field = field.to(field.options().device(device), /*non_blocking=*/true);
+}
+
+void Runner::Impl::compute_losses() {
+  precision.cast_inputs(batch);
+  outputs = {.num_samples = count_samples(batch)};
+  try {
+    const AutocastScope autocast(precision, device.type());
+    for (const auto& [name, tensor] : model->loss(batch)) {
+      if (!tensor.defined()) throw Error(concat("its output ", in_quotes(name), " is an undefined tensor"));
+      const at::Tensor& mean = outputs.values.set(name, mean_of(tensor));
+      if (contains(name, "loss")) add_to(outputs.loss, mean);
+    }
+  } catch (...) {
+    rethrow_with_context("the model failed at " + runner.position());
+  }
+  const auto weight = static_cast<double>(outputs.num_samples);
+  for (const auto& [name, mean] : outputs.values) {
+    if (name != "loss") current_log_buffer().update(name, mean.item<double>(), weight);
+  }
+  if (outputs.loss.defined()) current_log_buffer().update("loss", outputs.loss.item<double>(), weight);
+}
+
+void Runner::Impl::compute_predictions() {
+  precision.cast_inputs(batch);
+  try {
+    const AutocastScope autocast(precision, device.type());
+    outputs = {.predictions = widen(model->predict(batch)), .num_samples = count_samples(batch)};
+  } catch (...) {
+    rethrow_with_context("the model failed to predict at " + runner.position());
+  }
+}
+
+void Runner::add_loss(const std::string& name, const at::Tensor& term) {
+  if (!is_emitting(Event::before_backward)) throw Error("add_loss belongs in before_backward");
+  const at::Tensor mean = mean_of(term);
+  const auto amount = mean.item<double>();
+  Outputs& outputs = impl_->outputs;
+  const auto log = [&](const std::string& key, bool is_logged_already) {
+    if (is_logged_already) return log_buffer().add_to_last(key, amount);
+    log_buffer().update(key, amount, static_cast<double>(outputs.num_samples));
+  };
+  if (name != "loss") log(name, outputs.values.contains(name));
+  log("loss", outputs.loss.defined());
+  add_to(outputs.values[name], mean);
+  add_to(outputs.loss, mean);
+}
+
+}  // namespace hookline

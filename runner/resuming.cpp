@@ -1,0 +1,183 @@
+// Loading weights, and continuing from a checkpoint.
+
+#include <charconv>
+
+#include <hookline/core/json.h>
+#include <hookline/core/scope_exit.h>
+#include <hookline/runner/runner_impl.h>
+
+namespace hookline {
+namespace {
+
+namespace fs = std::filesystem;
+
+void find_changes(const Value& before, const Value& now, const std::string& path, std::vector<std::string>& changes) {
+  if (before == now) return;
+  if (before.is(Value::Kind::dict) && now.is(Value::Kind::dict)) {
+    Dict all = before.dict();
+    for (const auto& [key, member] : now.dict()) all.set(key, member);
+    // These differ in any resume.
+    for (const char* key : {"resume_from", "auto_resume", "load_from", "work_dir", "seed"}) {
+      if (path.empty()) all.erase(key);
+    }
+    for (const std::string& key : all.keys()) {
+      find_changes(before.get(key), now.get(key), path.empty() ? key : concat(path, '.', key), changes);
+    }
+  } else {
+    changes.push_back(concat(path, ": ", to_json(before).substr(0, 200), " -> ", to_json(now).substr(0, 200)));
+  }
+}
+
+/// The N of "...iter_N.pth". mmcv's `meta` counts one less in such a file and mmengine's does not, so the name decides.
+std::optional<int64_t> iterations_in_name(const fs::path& file) {
+  constexpr std::string_view kMark = "iter_";
+  const std::string stem = fs::weakly_canonical(file).stem();
+  const size_t mark = stem.rfind(kMark);
+  int64_t done = 0;
+  if (mark == std::string::npos) return std::nullopt;
+  const bool is_number =
+      std::from_chars(stem.data() + mark + kMark.size(), stem.data() + stem.size(), done).ec == std::errc();
+  return is_number ? std::optional(done) : std::nullopt;
+}
+
+Progress foreign_progress(const Dict& meta, const fs::path& file, bool by_epoch) {
+  const int64_t iter = meta.at("iter").integer();
+  const std::optional<int64_t> named = iterations_in_name(file);
+  if (named && (*named == iter || *named - 1 == iter)) return {.iter = *named};
+  if (!by_epoch) return {.iter = iter};
+  return {.epoch = meta.at("epoch").integer(), .iter = iter, .epoch_length = -1};
+}
+
+void check_format(const Checkpoint& loaded, const Value& own) {
+  if (!loaded.meta.contains("iter")) throw Error("it holds only weights; use --load-from to start from them");
+  if (!own.is_null() && own.at("format").integer() > kCheckpointFormat) {
+    throw Error(concat("its format is version ", own.at("format").integer(), " and this hookline reads up to ",
+                       kCheckpointFormat, "; upgrade hookline"));
+  }
+}
+
+}  // namespace
+
+void Progress::fit(int64_t length, bool by_epoch, size_t phases) {
+  if (epoch_length == 0) {
+    epoch = iter / length;
+    inner_iter = iter % length;
+    is_in_epoch = inner_iter > 0;
+  } else if (epoch_length > 0 && epoch_length != length) {
+    log_warning("An epoch had ", epoch_length, " batches and now has ", length,
+                "; the run goes on at the same fraction of it");
+    inner_iter = static_cast<int64_t>(static_cast<double>(inner_iter) / static_cast<double>(epoch_length) *
+                                      static_cast<double>(length));
+  }
+  epoch_length = length;
+  inner_iter = std::min(inner_iter, length);
+  if (by_epoch) iter = epoch * length + inner_iter;
+  if (!by_epoch && inner_iter == length) finish_epoch();
+  if (std::cmp_greater_equal(phase, phases)) phase = phase_steps = 0;
+}
+
+void Runner::load_weights(const fs::path& file) {
+  const Checkpoint loaded = Checkpoint::read(file);
+  const WeightMismatch mismatch = parameters().compare(loaded.state_dict);
+  if (mismatch.matched == 0) {
+    throw Error(concat(file.string(), ": no weight in it fits this model; name a file saved from the same model (",
+                       mismatch.describe(), ")"));
+  }
+  if (!mismatch.empty()) log_warning(file.string(), ": ", mismatch.describe());
+  parameters().load(loaded.state_dict);
+  log_info("Loaded ", mismatch.matched, " tensors from ", file.string());
+}
+
+void Runner::resume(const fs::path& file) { impl_->resume(Checkpoint::read(file), file); }
+
+bool Runner::auto_resume() {
+  if (checkpoint_dir().empty()) throw Error("there is no folder to resume from; give the runner a work_dir");
+  std::vector<std::string> damaged;
+  std::optional<std::pair<Checkpoint, fs::path>> newest;
+  for (const fs::path& file : list_checkpoints(checkpoint_dir(), damaged)) {
+    try {
+      newest.emplace(Checkpoint::read(file), file);
+      break;
+    } catch (const Error& error) {
+      damaged.emplace_back(error.what());
+    }
+  }
+  for (const std::string& fault : damaged) log_warning("Passing over ", fault);
+  if (newest) {
+    impl_->resume(std::move(newest->first), newest->second);
+  } else if (!damaged.empty()) {
+    throw Error(
+        concat(checkpoint_dir().string(), ": every checkpoint in it is damaged; move them away to start afresh"));
+  }
+  return newest.has_value();
+}
+
+void Runner::Impl::resume(Checkpoint loaded, const fs::path& file) {
+  if (has_run) throw Error("resume before the run starts");
+  const Value own = loaded.other.contains("hookline") ? loaded.other.at("hookline") : Value();
+  try {
+    check_format(loaded, own);
+    std::vector<std::string> changes;
+    if (!own.get("config").is_null() && !options.config.is_null())
+      find_changes(own.at("config"), options.config, "", changes);
+    if (!changes.empty()) log_warning("The config differs from the checkpoint's:\n  ", join(changes, "\n  ", 50));
+    if (const WeightMismatch mismatch = parameters.compare(loaded.state_dict); !mismatch.empty()) {
+      throw Error(concat("it belongs to another model (", mismatch.describe(), "); use --load-from to take what fits"));
+    }
+
+    Progress saved;
+    const uint64_t given_seed = seed;
+    if (own.is_null()) {
+      saved = foreign_progress(loaded.meta, file, options.length.by_epoch);
+    } else {
+      State position(own.at("progress").dict());
+      saved.serialize(position);
+      position("seed", seed)("metrics", metrics);
+    }
+    if (std::min({saved.epoch, saved.iter, saved.inner_iter, saved.phase, saved.val_batches}) < 0) {
+      throw Error("damaged: a counter is negative");
+    }
+    restore_optimizers(loaded, own);
+    parameters.load(loaded.state_dict);
+    progress = saved;
+    if (!own.is_null()) unclaimed_states = own.at("hooks").dict();
+    for (const EventBus::NamedHook& hook : bus.hooks()) restore_hook(hook);
+    resumed_random_state = own.get("random");
+    log_info("Resuming from ", file.string(), " after ", progress.iter, " iterations",
+             seed == given_seed ? "" : concat(", with its seed, ", seed));
+  } catch (...) {
+    rethrow_with_context(concat(file.string(), ": cannot resume"));
+  }
+  open_checkpoint = &loaded;
+  const ScopeExit close([&] { open_checkpoint = nullptr; });
+  bus.emit(Event::after_load_checkpoint);
+}
+
+void Runner::Impl::restore_optimizers(const Checkpoint& loaded, const Value& own) {
+  for (const auto& [name, optimizer] : optimizers) {
+    const std::string title = name.empty() ? "the optimizer" : "the optimizer " + in_quotes(name);
+    const Value& saved = name.empty() ? loaded.optimizer : loaded.optimizer.get(name);
+    if (saved.is_null()) {
+      log_warning("The checkpoint has no state for ", title, ", which starts afresh, so this resume is not exact");
+      continue;
+    }
+    try {
+      optimizer->load_state_dict(saved, own.get("optimizer_options").get(name));
+    } catch (...) {
+      rethrow_with_context("the saved state does not fit " + title);
+    }
+  }
+}
+
+void Runner::Impl::restore_hook(const EventBus::NamedHook& hook) {
+  if (!unclaimed_states.contains(hook.id)) return;
+  try {
+    State state(unclaimed_states.at(hook.id).dict());
+    hook.hook->serialize(state);
+  } catch (...) {
+    rethrow_with_context(hook.id + " failed to load its state");
+  }
+  unclaimed_states.erase(hook.id);
+}
+
+}  // namespace hookline

@@ -1,0 +1,222 @@
+#pragma once
+
+#include <cstdint>
+#include <exception>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <hookline/core/value.h>
+#include <hookline/runner/checkpoint.h>
+#include <hookline/runner/event.h>
+#include <hookline/runner/log_buffer.h>
+#include <hookline/runner/priority.h>
+
+namespace c10 {
+struct Device;
+}  // namespace c10
+
+namespace hookline {
+
+class Hook;
+class Loader;
+class Metric;
+class Model;
+class Optimizer;
+class ParameterTable;
+struct Outputs;
+struct Precision;
+
+/// How long to train, which also chooses between the epoch-based and the iteration-based loop.
+struct RunLength {
+  static RunLength epochs(int64_t count) { return {count, true}; }
+  static RunLength iters(int64_t count) { return {count, false}; }
+
+  int64_t count = 1;
+  bool by_epoch = true;
+};
+
+struct RunnerOptions {
+  RunLength length;
+  /// For logs and checkpoints. Without one, nothing is written.
+  std::filesystem::path work_dir = {};
+  /// "auto", "cpu", "cuda" or "cuda:N".
+  std::string device = "auto";
+  /// For the order and the augmentation of the data. The default is the seed of LibTorch's generator.
+  std::optional<uint64_t> seed = {};
+  /// The default is what the model prefers.
+  std::optional<bool> channels_last = {};
+  /// Tells the C library to keep freed memory for reuse, for the whole process. It saves page faults in every step.
+  bool keep_freed_memory = true;
+  /// Kept in checkpoints, so that a resumed run can say what has changed.
+  Value config = {};
+};
+
+enum class Mode : uint8_t { train, val };
+
+/// One entry of a workflow: so many epochs or iterations of one mode.
+struct Phase {
+  Mode mode;
+  int64_t count;
+  std::shared_ptr<Loader> loader;
+};
+
+enum class Skip : uint8_t { no, non_finite_loss, non_finite_gradient };
+
+/// How the last update went.
+struct UpdateReport {
+  bool skipped() const { return skip != Skip::no; }
+  /// "" if it was not skipped.
+  std::string reason() const {
+    if (skip == Skip::no) return "";
+    return skip == Skip::non_finite_loss ? "non-finite loss" : "non-finite gradient";
+  }
+
+  Skip skip = Skip::no;
+  /// Unscaled, before clipping. NaN if there was no backward pass.
+  double grad_norm = 0;
+  double loss_scale = 1;
+};
+
+/// Removes a hook or a callable, at once, even during an event. Dropping the handle removes nothing.
+class HookHandle {
+ public:
+  HookHandle() = default;
+  explicit HookHandle(std::function<void()> remove) : remove_(std::move(remove)) {}
+
+  void remove() const {
+    if (remove_) remove_();
+  }
+
+ private:
+  std::function<void()> remove_;
+};
+
+/// Runs forward passes and emits events. Everything else, the backward pass included, is done by hooks.
+/// Use it from one thread.
+class HOOKLINE_API Runner {
+ public:
+  /// Moves the model to the device, records its parameters, and claims the work folder.
+  Runner(std::shared_ptr<Model> model, RunnerOptions options);
+  Runner(const Runner&) = delete;
+  Runner& operator=(const Runner&) = delete;
+  ~Runner();
+
+  // Setting up. Add optimizers before hooks, and resume last.
+
+  /// With several optimizers, each needs a name.
+  void add_optimizer(std::shared_ptr<Optimizer> optimizer, const std::string& name = "");
+  /// The hook's state is saved under `id`, by default the name of its class.
+  HookHandle register_hook(std::shared_ptr<Hook> hook, std::optional<Priority> priority = {}, std::string id = "");
+  HookHandle on(Event event, Priority priority, std::function<void(Runner&)> callable);
+  /// Casts the weights if the precision asks for it. It can be set once, before the run.
+  void set_precision(const Precision& precision);
+  void set_checkpoint_dir(const std::filesystem::path& folder);
+  /// Loads weights only. Warns of keys that do not match, and throws if none does.
+  void load_weights(const std::filesystem::path& file);
+  /// Continues from a checkpoint. Throws if it is damaged or belongs to another model.
+  void resume(const std::filesystem::path& file);
+  /// Resumes from the newest sound checkpoint in the checkpoint folder. Returns false if there are none at all, and
+  /// throws if there are only damaged ones.
+  bool auto_resume();
+
+  // Running.
+
+  void run(std::shared_ptr<Loader> train);
+  /// Goes round the phases until the run is long enough.
+  void run(std::vector<Phase> workflow);
+  /// One pass in val mode, which a hook may start inside another event. It emits the val events without their generic
+  /// stand-ins. Without metrics, it averages the model's losses.
+  Scalars evaluate(Loader& loader, const std::vector<std::shared_ptr<Metric>>& metrics = {});
+
+  // Where the run is. Counters start at 0 and advance after the after_* event.
+
+  int64_t epoch() const;
+  /// Training iterations since the start of the run.
+  int64_t iter() const;
+  /// Batches since the start of the current pass, be it for training or validation.
+  int64_t inner_iter() const;
+  /// Batches in the current pass.
+  int64_t epoch_length() const;
+  int64_t max_epochs() const;
+  int64_t max_iters() const;
+  bool is_epoch_based() const;
+  Mode mode() const;
+  int rank() const;
+  int world_size() const;
+  uint64_t seed() const;
+  /// "epoch 2, iteration 57", counted from 1 as the logs count.
+  std::string position() const;
+  /// The "epoch_N" or "iter_N" of a checkpoint that is requested now.
+  std::string checkpoint_name() const;
+  const std::filesystem::path& work_dir() const;
+  const std::filesystem::path& checkpoint_dir() const;
+  /// The start of the run, as in the names of its log files.
+  const std::string& timestamp() const;
+
+  // What it is working on. These need the headers of the types that they return.
+
+  Model& model();
+  c10::Device device() const;
+  const Precision& precision() const;
+  ParameterTable& parameters();
+  /// Undefined if the parameter has none.
+  at::Tensor gradient(std::string_view parameter);
+  /// On the device. A hook may change it in `before_train_iter` and `before_val_iter`.
+  OrderedMap<at::Tensor>& batch();
+  Outputs& outputs();
+  /// The name may be left out if there is only one.
+  Optimizer& optimizer(std::string_view name = "");
+  const OrderedMap<std::shared_ptr<Optimizer>>& optimizers() const;
+
+  // What it has found.
+
+  /// The total loss of the current batch.
+  double loss() const;
+  /// The results of the last validation or evaluation.
+  const Scalars& metrics() const;
+  const UpdateReport& last_update() const;
+  /// In `before_save_checkpoint` and `after_load_checkpoint`.
+  Checkpoint& checkpoint();
+  /// In `on_exception`.
+  std::exception_ptr error() const;
+  /// Set once a stop has been requested.
+  const std::optional<std::string>& stop_reason() const;
+  /// Whether any iteration has run since the last checkpoint was saved or resumed from.
+  bool has_unsaved_progress() const;
+
+  // Steering it.
+
+  /// One rate for each group.
+  std::vector<double> current_lr(std::string_view optimizer = "") const;
+  void set_lr(const std::vector<double>& rates, std::string_view optimizer = "");
+  /// Gives every group the same rate.
+  void set_lr(double rate, std::string_view optimizer = "");
+  /// Adds the mean of `term` to the loss, and logs it under `name`. Call it in `before_backward`.
+  void add_loss(const std::string& name, const at::Tensor& term);
+  /// In training, loggers show its average. In validation, its average joins the metrics.
+  void log_scalar(std::string_view name, double value);
+  /// That of training. Validation's averages arrive in `metrics()`.
+  LogBuffer& log_buffer();
+  /// The current iteration is finished, and so is the epoch if that was its last.
+  void request_stop(const std::string& reason);
+  /// It is written in the background, once the current iteration or epoch event has reached every hook.
+  void request_checkpoint(CheckpointRequest request = {});
+
+  // For hooks that do the update themselves.
+
+  void emit(Event event);
+  bool has_listeners(Event event) const;
+  bool is_emitting(Event event) const;
+  /// Records the report, and emits `after_optimizer_step`.
+  void report_update(const UpdateReport& report);
+
+ private:
+  struct Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace hookline

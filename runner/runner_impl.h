@@ -1,0 +1,130 @@
+#pragma once
+
+#include <hookline/core/model.h>
+#include <hookline/data/loader.h>
+#include <hookline/optim/optimizer.h>
+#include <hookline/optim/precision.h>
+#include <hookline/runner/checkpoint_writer.h>
+#include <hookline/runner/event_bus.h>
+#include <hookline/runner/folder_lock.h>
+#include <hookline/runner/outputs.h>
+
+namespace hookline {
+
+/// All that the loops need in order to continue. It is saved whole.
+struct Progress {
+  void serialize(State& state) {
+    state("epoch", epoch)("iter", iter)("inner_iter", inner_iter)("epoch_length", epoch_length);
+    state("is_in_epoch", is_in_epoch)("phase", phase)("phase_steps", phase_steps)("val_batches", val_batches);
+  }
+
+  void finish_epoch() {
+    ++epoch;
+    inner_iter = 0;
+    is_in_epoch = false;
+  }
+
+  /// Adapts a resumed position to the loader and loop of this run.
+  void fit(int64_t length, bool by_epoch, size_t phases);
+
+  int64_t epoch = 0;
+  int64_t iter = 0;
+  int64_t inner_iter = 0;
+  /// 0 if only `iter` is known, and -1 if only `epoch` is, as in another trainer's checkpoint.
+  int64_t epoch_length = 0;
+  /// `before_train_epoch` has been emitted, and `after_train_epoch` has not.
+  bool is_in_epoch = false;
+  /// The workflow's current phase, and the epochs or iterations of it that are done.
+  int64_t phase = 0;
+  int64_t phase_steps = 0;
+  /// The batches that val phases have read, since those of the iteration-based loop go on where the last one ended.
+  int64_t val_batches = 0;
+};
+
+/// A validation pass in progress.
+struct Validation {
+  int64_t inner_iter = 0;
+  int64_t length = 0;
+  LogBuffer log_buffer;
+};
+
+/// The runner's state, shared by the files that implement it. Not part of the public API.
+struct Runner::Impl {
+  struct ValidationPlan {
+    int64_t first_batch = 0;
+    int64_t batches = 0;
+    std::vector<std::shared_ptr<Metric>> metrics;
+    Fallback epoch_fallback = Fallback::off;
+    Fallback iter_fallback = Fallback::off;
+  };
+
+  Impl(Runner& runner, std::shared_ptr<Model> model, RunnerOptions options);
+
+  // loops.cpp
+  void run_workflow(const std::vector<Phase>& workflow);
+  bool is_long_enough() const;
+  void train_epoch(Loader& loader);
+  void train_on(Loader& loader);
+  void train_one_iter(Loader& loader);
+  void validate_phase(const Phase& phase);
+  void validate(Loader& loader, const ValidationPlan& plan);
+
+  // forward.cpp
+  void fetch_batch(Loader& loader);
+  void compute_losses();
+  void compute_predictions();
+
+  // saving.cpp
+  /// A point between events, from which a resumed run can continue exactly.
+  void reach_safe_point();
+  Checkpoint gather_checkpoint();
+
+  // resuming.cpp
+  void resume(Checkpoint loaded, const std::filesystem::path& file);
+  void restore_optimizers(const Checkpoint& loaded, const Value& own);
+  void restore_hook(const EventBus::NamedHook& hook);
+
+  LogBuffer& current_log_buffer() { return validation != nullptr ? validation->log_buffer : log_buffer; }
+  Pass pass(int64_t epoch, int64_t first_batch) const { return {seed, epoch, first_batch, device.is_cuda()}; }
+
+  Runner& runner;
+  RunnerOptions options;
+  std::string timestamp = format_now("%Y%m%d_%H%M%S");
+  std::filesystem::path checkpoint_dir;
+  std::vector<std::unique_ptr<FolderLock>> locks;
+  std::unique_ptr<LogFile> log_file;
+
+  c10::Device device;
+  std::shared_ptr<Model> model;
+  ParameterTable parameters;
+  Precision precision;
+  std::shared_ptr<void> half_emulation;
+  OrderedMap<std::shared_ptr<Optimizer>> optimizers;
+
+  uint64_t seed;
+  Progress progress;
+  bool has_run = false;
+  bool is_in_train_iter = false;
+  /// The loader whose pass is at `progress.inner_iter`, if any.
+  Loader* positioned_loader = nullptr;
+  Validation* validation = nullptr;
+  Batch batch;
+  Outputs outputs;
+  LogBuffer log_buffer;
+  Scalars metrics;
+  UpdateReport last_update;
+  std::optional<std::string> stop_reason;
+  std::exception_ptr error;
+
+  std::vector<CheckpointRequest> requested_checkpoints;
+  Checkpoint* open_checkpoint = nullptr;
+  int64_t saved_iter = 0;
+  /// Resumed states that no hook has taken yet.
+  Dict unclaimed_states;
+  Value resumed_random_state;
+
+  EventBus bus{runner};
+  CheckpointWriter writer;  // Last: its thread may call into hooks, and ends before they do.
+};
+
+}  // namespace hookline
