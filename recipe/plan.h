@@ -1,0 +1,59 @@
+#pragma once
+
+#include <hookline/data/data_loader.h>
+#include <hookline/recipe/recipe.h>
+
+namespace hookline {
+
+/// A loader whose dataset is read when `open` is called. Hooks can hold it before then.
+class DeferredLoader final : public Loader {
+ public:
+  DeferredLoader(Builder<Dataset> dataset, LoaderOptions options, std::string place)
+      : dataset_(std::move(dataset)), options_(options), place_(std::move(place)) {}
+
+  void open();
+
+  int64_t size() const override { return loader_->size(); }
+  void start(const Pass& pass) override { loader_->start(pass); }
+  Batch next() override { return loader_->next(); }
+  void stop() noexcept override { loader_->stop(); }
+
+ private:
+  Builder<Dataset> dataset_;
+  LoaderOptions options_;
+  std::string place_;
+  std::unique_ptr<DataLoader> loader_;
+};
+
+/// Everything that a recipe's options said. Not part of the public API.
+struct Recipe::Plan {
+  struct PlannedOptimizer {
+    std::string name;
+    std::string place;
+    std::shared_ptr<Optimizer> optimizer;
+    std::shared_ptr<Grouping> grouping;
+  };
+
+  struct PlannedHook {
+    Builder<Hook> hook;
+    std::optional<Priority> priority;
+    std::string id;
+  };
+
+  std::string dialect;
+  Config config;
+  RunnerOptions runner;
+  bool is_deterministic = false;
+  bool benchmarks_cudnn = false;
+  std::string load_from;
+  std::string resume_from;
+  bool auto_resumes = false;
+
+  Builder<Model> model;
+  std::vector<PlannedOptimizer> optimizers;
+  std::vector<PlannedHook> hooks;
+  std::vector<std::shared_ptr<DeferredLoader>> loaders;
+  std::vector<Phase> workflow;
+};
+
+}  // namespace hookline

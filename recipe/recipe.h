@@ -1,0 +1,41 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <hookline/core/registries.h>
+#include <hookline/runner/runner.h>
+
+namespace hookline {
+
+/// What the command line can ask for that no config key does.
+struct RecipeOptions {
+  /// Chooses the mixed-precision form of the optimizer hook.
+  bool mixed_precision = false;
+  bool evaluates = true;
+};
+
+/// A config that has been translated and checked, down to the last option of each component. No data has been read
+/// and no built-in model allocated until `train`.
+class HOOKLINE_API Recipe {
+ public:
+  /// Loads the config's plugins into `registries`, which must outlive the recipe, and seeds LibTorch.
+  /// Throws a ConfigError.
+  Recipe(const Config& config, Registries& registries, const RecipeOptions& options = {});
+  ~Recipe();
+
+  /// "mmcv" or "easycv".
+  const std::string& dialect() const;
+
+  /// Builds everything, resumes if asked to, and runs. Call it once. Returns the exit status: 0, or 128 plus the signal
+  /// that stopped the run. `prepare` sees the runner just before any checkpoint is resumed, and may add hooks.
+  int train(const std::function<void(Runner&)>& prepare = nullptr);
+
+ private:
+  struct Plan;
+  std::unique_ptr<Plan> plan_;
+};
+
+}  // namespace hookline

@@ -1,0 +1,101 @@
+// From a plan to a finished run, in the one order that works: model, parameter table, optimizers, hooks, resume.
+
+#include <cstdlib>
+
+#include <ATen/Context.h>
+
+#include <hookline/core/json.h>
+#include <hookline/core/model.h>
+#include <hookline/formats/atomic_file.h>
+#include <hookline/hooks/signal_hook.h>
+#include <hookline/optim/grouping.h>
+#include <hookline/recipe/plan.h>
+
+namespace hookline {
+namespace {
+
+namespace fs = std::filesystem;
+
+void choose_algorithms(bool is_deterministic, bool benchmarks_cudnn) {
+  at::Context& context = at::globalContext();
+  context.setBenchmarkCuDNN(benchmarks_cudnn && !is_deterministic);
+  if (!is_deterministic) return;
+  setenv("CUBLAS_WORKSPACE_CONFIG", ":4096:8", /*overwrite=*/0);
+  context.setDeterministicCuDNN(true);
+  context.setDeterministicAlgorithms(true, /*warn_only=*/true);
+  context.setDeterministicFillUninitializedMemory(false);
+}
+
+void write_resolved_config(const Config& config, const Value& resolved, const fs::path& folder) {
+  const std::string stem = config.file().empty() ? "config" : config.file().stem().string();
+  fs::path file = folder / (stem + ".json");
+  const auto is_it = [&](const fs::path& source) {
+    std::error_code ignored;
+    return fs::equivalent(source, file, ignored);
+  };
+  // The work folder may be where the user keeps the config itself.
+  while (std::ranges::any_of(config.source_files(), is_it)) file.replace_extension(".resolved.json");
+  AtomicFile output(file);
+  output.write(to_json(resolved, /*indented=*/true) + "\n");
+  output.commit();
+}
+
+std::vector<Parameter*> parameters_of(Runner& runner, const std::string& child, const std::string& place) {
+  std::vector<Parameter*> rows;
+  for (Parameter& row : runner.parameters()) {
+    if (child.empty() || row.name == child || row.name.starts_with(child + ".")) rows.push_back(&row);
+  }
+  if (!rows.empty()) return rows;
+  if (child.empty()) throw ConfigError(place + ": the model has no parameters to train");
+  throw ConfigError(concat(place, ": the model has no part of this name with parameters; ",
+                           suggest(child, runner.model().named_children().keys())));
+}
+
+}  // namespace
+
+void DeferredLoader::open() {
+  try {
+    const std::shared_ptr<Dataset> dataset = dataset_();
+    loader_ = std::make_unique<DataLoader>(dataset, options_);
+    if (dataset->size() < 1) throw Error("the dataset is empty");
+    if (size() > 0) return;
+    throw Error(concat("its ", dataset->size(), " samples do not fill a batch of ", options_.batch_size,
+                       "; lower the batch size, or set drop_last to false"));
+  } catch (...) {
+    rethrow_with_context(place_);
+  }
+}
+
+int Recipe::train(const std::function<void(Runner&)>& prepare) {
+  const Plan& plan = *plan_;
+  choose_algorithms(plan.is_deterministic, plan.benchmarks_cudnn);
+  // Declared first, so that signals stay caught until the runner has finished writing.
+  const auto signals = std::make_shared<SignalHook>();
+  Runner runner(plan.model(), plan.runner);
+  for (const std::shared_ptr<DeferredLoader>& loader : plan.loaders) loader->open();
+
+  for (const auto& [name, place, optimizer, grouping] : plan.optimizers) {
+    const std::vector<Parameter*> rows = parameters_of(runner, name, place);
+    ParamGroup all{.options = optimizer->defaults()};
+    for (Parameter* row : rows) all.members.push_back({row});
+    optimizer->set_groups(grouping ? grouping->split(rows, all.options, runner.model()) : std::vector{all});
+    runner.add_optimizer(optimizer, name);
+  }
+  for (const auto& [hook, priority, id] : plan.hooks) runner.register_hook(hook(), priority, id);
+  runner.register_hook(signals);
+  if (prepare) prepare(runner);
+
+  const bool has_resumed = plan.auto_resumes && runner.auto_resume();
+  if (!has_resumed && !plan.resume_from.empty()) {
+    runner.resume(plan.resume_from);
+  } else if (!has_resumed && !plan.load_from.empty()) {
+    runner.load_weights(plan.load_from);
+  }
+  Dict resolved = plan.runner.config.dict();
+  resolved.set("seed", runner.seed());
+  write_resolved_config(plan.config, resolved, runner.work_dir());
+  runner.run(plan.workflow);
+  return signals->exit_status();
+}
+
+}  // namespace hookline

@@ -1,0 +1,169 @@
+// The hookline command: flags in, exit status out.
+
+#include <csignal>
+#include <iostream>
+
+#include <CLI/CLI.hpp>
+
+#include <hookline/core/log.h>
+#include <hookline/recipe/plugins.h>
+#include <hookline/recipe/recipe.h>
+#include <hookline/recipe/registries.h>
+
+namespace {
+
+using hookline::Config;
+
+constexpr int kRunFailed = 1;
+constexpr int kBadUsage = 2;
+
+struct Arguments {
+  std::vector<std::string> configs;
+  std::vector<std::string> plugins;
+  std::vector<std::string> overrides;
+  /// What flags say that a config key could say too, and the flag that said it.
+  std::vector<std::tuple<std::string, hookline::Value, std::string>> settings;
+  hookline::RecipeOptions recipe;
+  std::string kind;
+};
+
+/// "--work-dir" and EasyCV's "--work_dir".
+std::string spellings(const std::string& flag) {
+  std::string underscored = flag;
+  std::replace(underscored.begin() + 2, underscored.end(), '-', '_');
+  return underscored == flag ? flag : flag + "," + underscored;
+}
+
+std::string key_of(const std::string& flag) { return hookline::split(spellings(flag), ',').back().substr(2); }
+
+template <class T>
+CLI::Option* add_setting(CLI::App& command, Arguments& arguments, const std::string& flag, const std::string& help) {
+  return command.add_option_function<T>(
+      spellings(flag),
+      [&arguments, flag](const T& value) { arguments.settings.emplace_back(key_of(flag), value, flag); }, help);
+}
+
+CLI::Option* add_switch(CLI::App& command, Arguments& arguments, const std::string& flag, const std::string& help) {
+  return command.add_flag_callback(
+      spellings(flag), [&arguments, flag] { arguments.settings.emplace_back(key_of(flag), true, flag); }, help);
+}
+
+void add_plugin_flag(CLI::App& command, Arguments& arguments) {
+  command.add_option("--plugin", arguments.plugins, "Load a plugin; may be repeated")
+      ->type_name("FILE")
+      ->allow_extra_args(false);
+}
+
+void add_config_flags(CLI::App& command, Arguments& arguments) {
+  command.add_option(spellings("--cfg-options"), arguments.overrides, "Override config values")->type_name("KEY=VALUE");
+  command.add_flag("--fp16,--amp", arguments.recipe.mixed_precision, "Train in mixed precision");
+  command.add_flag_callback(
+      spellings("--no-validate"), [&arguments] { arguments.recipe.evaluates = false; }, "Do not evaluate");
+  add_plugin_flag(command, arguments);
+}
+
+void add_train_flags(CLI::App& train, Arguments& arguments) {
+  train.add_option("config", arguments.configs, "A JSON config")->required()->expected(1)->allow_extra_args(false);
+  add_setting<std::string>(train, arguments, "--work-dir", "Where logs and checkpoints go")->type_name("DIR");
+  add_config_flags(train, arguments);
+  add_setting<int64_t>(train, arguments, "--seed", "The default is a random one, which is logged");
+  add_switch(train, arguments, "--deterministic", "Use deterministic algorithms where there is a choice");
+  add_setting<std::string>(train, arguments, "--device", "auto, cpu, cuda or cuda:N");
+  add_setting<std::string>(train, arguments, "--load-from", "Start from these weights")->type_name("FILE");
+  auto* named =
+      add_setting<std::string>(train, arguments, "--resume-from", "Continue from this checkpoint")->type_name("FILE");
+  auto* newest = add_switch(train, arguments, "--auto-resume", "Continue from the newest sound checkpoint, if any");
+  const auto resume = [&arguments](const std::string& file) {
+    const bool is_auto = file.empty() || file == "auto";
+    arguments.settings.emplace_back("auto_resume", is_auto, "--resume");
+    if (!is_auto) arguments.settings.emplace_back("resume_from", file, "--resume");
+  };
+  train.add_option_function<std::string>("--resume", resume, "--resume-from, or --auto-resume without a file")
+      ->type_name("[FILE]")
+      ->expected(0, 1)
+      ->excludes(named, newest);
+  named->excludes(newest)->each([&arguments](const std::string& /*file*/) {
+    arguments.settings.emplace_back("auto_resume", false, "--resume-from");
+  });
+}
+
+std::unique_ptr<hookline::Registries> make_registries(const Arguments& arguments) {
+  std::unique_ptr<hookline::Registries> registries = hookline::builtin_registries();
+  for (const std::string& plugin : arguments.plugins) hookline::load_plugin(plugin, *registries);
+  return registries;
+}
+
+Config load_config(const std::string& file, const Arguments& arguments) {
+  Config config = Config::load(file);
+  for (const std::string& assignment : arguments.overrides) config.override_with(assignment);
+  for (const auto& [key, value, flag] : arguments.settings) config.set(key, value, flag);
+  return config;
+}
+
+/// Runs an action that returns an exit status, and turns what it throws into a message and a status.
+template <class Action>
+int reporting_errors(const Action& action) {
+  try {
+    return action();
+  } catch (const hookline::ConfigError& error) {
+    std::cerr << "error: " << hookline::printable(error.what()) << '\n';
+    return kBadUsage;
+  } catch (...) {
+    std::cerr << "error: " << hookline::printable(hookline::message_of(std::current_exception())) << '\n';
+    return kRunFailed;
+  }
+}
+
+int train(const Arguments& arguments) {
+  // A closed pipe or a file-size limit is an error to report, and no reason to die in the middle of a run.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  const auto registries = make_registries(arguments);
+  return hookline::Recipe(load_config(arguments.configs.front(), arguments), *registries, arguments.recipe).train();
+}
+
+int check(const Arguments& arguments) {
+  int worst = 0;
+  for (const std::string& file : arguments.configs) {
+    worst = std::max(worst, reporting_errors([&] {
+                       const auto registries = make_registries(arguments);
+                       const hookline::Recipe recipe(load_config(file, arguments), *registries, arguments.recipe);
+                       std::cout << hookline::printable(file) << ": ok (" << recipe.dialect() << ")\n";
+                       return 0;
+                     }));
+  }
+  return worst;
+}
+
+int list(const Arguments& arguments) {
+  std::cout << hookline::printable(hookline::list_types(*make_registries(arguments), arguments.kind));
+  return 0;
+}
+
+int run(int argc, char** argv) {
+  CLI::App app("Trains models as mmcv and EasyCV do, on LibTorch.", "hookline");
+  app.set_version_flag("--version", hookline::describe_build);
+  app.require_subcommand(1);
+  Arguments arguments;
+  CLI::App* train_command = app.add_subcommand("train", "Train a config");
+  add_train_flags(*train_command, arguments);
+  CLI::App* check_command = app.add_subcommand("check", "Check configs without reading data or training");
+  check_command->add_option("config", arguments.configs, "JSON configs")->required();
+  add_config_flags(*check_command, arguments);
+  CLI::App* list_command = app.add_subcommand("list", "List the registered types and their options");
+  list_command->add_option("kind", arguments.kind, "Such as hooks, models or optimizers");
+  add_plugin_flag(*list_command, arguments);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : kBadUsage;
+  }
+  if (train_command->parsed()) return train(arguments);
+  return check_command->parsed() ? check(arguments) : list(arguments);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  return reporting_errors([&] { return run(argc, argv); });
+}
