@@ -17,6 +17,7 @@ template <class T>
 class OrderedMap {
  public:
   using Item = std::pair<std::string, T>;
+  using value_type = Item;
 
   OrderedMap() = default;
   OrderedMap(std::initializer_list<Item> items) {

@@ -22,8 +22,13 @@ at::Tensor read_array(const std::filesystem::path& file) {
   const uint64_t file_size = ByteReader::of_file(file).size();
   // zlib reads a file that is not gzipped as it is.
   const std::unique_ptr<gzFile_s, int (*)(gzFile)> stream(gzopen(file.c_str(), "rb"), gzclose);
+  const auto is_sound = [&] {
+    int status = Z_OK;
+    gzerror(stream.get(), &status);
+    return status == Z_OK;
+  };
   const auto read = [&](void* target, uint64_t count) {
-    if (!stream || gzfread(target, 1, count, stream.get()) != count) throw Error(kDamaged);
+    if (!stream || gzfread(target, 1, count, stream.get()) != count || !is_sound()) throw Error(kDamaged);
   };
   std::array<uint8_t, 4> magic{};
   read(magic.data(), magic.size());
@@ -40,10 +45,7 @@ at::Tensor read_array(const std::filesystem::path& file) {
   read(array.data_ptr(), bytes);
 
   // Reading to the very end makes zlib verify its checksum.
-  const bool is_at_end = gzgetc(stream.get()) == -1;
-  int status = Z_OK;
-  gzerror(stream.get(), &status);
-  if (!is_at_end || status != Z_OK) throw Error(kDamaged);
+  if (gzgetc(stream.get()) != -1 || !is_sound()) throw Error(kDamaged);
   return array;
 }
 

@@ -156,8 +156,21 @@ class TorchOptimizer final : public Optimizer {
       agreed_lrs_[i] = group.lr() != agreed_lrs_[i] ? group.lr() : inner_group.options().get_lr();
       group.set_lr(agreed_lrs_[i]);
       inner_group.options().set_lr(agreed_lrs_[i]);
-      for (size_t j = 0; j < group.members.size(); ++j) inner_group.params()[j] = group.members[j].parameter->weight();
+      for (size_t j = 0; j < group.members.size(); ++j)
+        replace(inner_group.params()[j], group.members[j].parameter->weight());
     }
+  }
+
+  /// Hands the optimizer a master weight in place of the model's. Some optimizers have made their state already.
+  void replace(at::Tensor& held, const at::Tensor& weight) {
+    if (held.is_same(weight)) return;
+    auto& states = inner_->state();
+    if (const auto old = states.find(held.unsafeGetTensorImpl()); old != states.end()) {
+      auto state = std::move(old->second);
+      states.erase(old);
+      states[weight.unsafeGetTensorImpl()] = std::move(state);
+    }
+    held = weight;
   }
 
   std::shared_ptr<torch::optim::Optimizer> inner_;
