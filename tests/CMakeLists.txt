@@ -1,0 +1,45 @@
+if(HOOKLINE_FUZZ)
+  add_subdirectory(fuzz)
+endif()
+
+find_package(GTest REQUIRED CONFIG)
+include(GoogleTest)
+
+# One binary, since each costs a precompiled header and a link against LibTorch.
+file(GLOB sources CONFIGURE_DEPENDS */*_test.cpp support/*.cpp)
+add_executable(hookline_tests ${sources})
+hookline_compile_settings(hookline_tests)
+target_link_libraries(hookline_tests PRIVATE hookline GTest::gmock GTest::gtest_main ZLIB::ZLIB)
+target_precompile_headers(hookline_tests PRIVATE <torch/torch.h> <gmock/gmock.h>)
+# Tests spend their time in the library, and compile in half the time unoptimised.
+target_compile_options(hookline_tests PRIVATE -O0)
+set_source_files_properties(support/paths.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_DEFINITIONS
+  "SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\";BINARY_DIR=\"${PROJECT_BINARY_DIR}\";PYTHON=\"${HOOKLINE_TEST_PYTHON}\"")
+
+hookline_add_plugin(everything recipe/plugins/everything.cpp)
+set(plugins everything)
+foreach(fault IN ITEMS no_entry other_abi other_torch missing_symbol duplicate)
+  hookline_add_plugin(${fault} recipe/plugins/faulty.cpp)
+  string(TOUPPER ${fault} macro)
+  target_compile_definitions(${fault} PRIVATE ${macro})
+  list(APPEND plugins ${fault})
+endforeach()
+foreach(plugin IN LISTS plugins)
+  hookline_compile_settings(${plugin})
+  target_compile_options(${plugin} PRIVATE -O0)
+endforeach()
+add_dependencies(hookline_tests hookline_command ${plugins})
+
+# Tests run side by side, so each keeps to one thread unless it asks for more.
+gtest_discover_tests(hookline_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
+  PROPERTIES TIMEOUT 600 ENVIRONMENT OMP_NUM_THREADS=1)
+
+# The kernels of the instruction sets that this machine would not choose.
+foreach(capability IN ITEMS default avx2)
+  add_test(NAME FusedUpdate.With_${capability}_kernels COMMAND hookline_tests --gtest_filter=*FusedUpdate*cpu)
+  set_tests_properties(FusedUpdate.With_${capability}_kernels PROPERTIES
+    ENVIRONMENT "ATEN_CPU_CAPABILITY=${capability};OMP_NUM_THREADS=1")
+endforeach()
+
+add_test(NAME KillAndResume COMMAND "${HOOKLINE_TEST_PYTHON}" "${CMAKE_CURRENT_SOURCE_DIR}/kill_and_resume.py"
+  $<TARGET_FILE:hookline_command> --kills 10)
