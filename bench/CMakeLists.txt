@@ -1,0 +1,6 @@
+foreach(name IN ITEMS update half)
+  add_executable(bench_${name} ${name}.cpp)
+  hookline_compile_settings(bench_${name})
+  target_link_libraries(bench_${name} PRIVATE hookline OpenMP::OpenMP_CXX)
+  set_target_properties(bench_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+endforeach()

@@ -1,0 +1,89 @@
+"""Times unscale + clip + AdamW on ViT-B's parameters, ours and PyTorch's in turn."""
+
+import argparse
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+
+import torch
+
+TARGETS = {"PyTorch, default": 4.0, "PyTorch, fused=True": 1.25}
+WARM_UP_ROUNDS = 3
+
+
+def vit_b_sizes() -> list[int]:
+    """ViT-B/16 at 224 pixels with 1,000 classes: 152 tensors, 86.6 M parameters."""
+    width = 768
+    linears = [(width, 3 * width), (width, width), (width, 4 * width), (4 * width, width)]
+    block = [size for inputs, outputs in linears for size in (inputs * outputs, outputs)] + 4 * [width]
+    return [width, 197 * width, 3 * 16 * 16 * width, width, *(12 * block), width, width, 1000 * width, 1000]
+
+
+def pytorch_timer(device: str, fused: bool | None) -> Callable[[], float]:
+    parameters = [torch.nn.Parameter(torch.randn(size, device=device)) for size in vit_b_sizes()]
+    gradients = [torch.empty_like(parameter) for parameter in parameters]
+    for parameter, gradient in zip(parameters, gradients, strict=True):
+        parameter.grad = gradient
+    optimizer = torch.optim.AdamW(parameters, lr=1e-3, weight_decay=0.05, fused=fused)
+    scaler = torch.amp.GradScaler(device, init_scale=1024)
+    scaler.scale(torch.ones((), device=device))
+    wait_for_device = torch.get_device_module(device).synchronize
+
+    def time_one() -> float:
+        for gradient in gradients:
+            gradient.fill_(100)
+        wait_for_device()
+        start = time.perf_counter()
+        scaler.unscale_(optimizer)
+        torch.nn.utils.clip_grad_norm_(parameters, 1.0)
+        scaler.step(optimizer)
+        scaler.update()
+        wait_for_device()
+        return 1000 * (time.perf_counter() - start)
+
+    return time_one
+
+
+def measure(binary: str, device: str, rounds: int) -> dict[str, list[float]]:
+    timers = dict(zip(TARGETS, (pytorch_timer(device, None), pytorch_timer(device, True)), strict=True))
+    times: dict[str, list[float]] = {name: [] for name in ("hookline", "touching the memory", *timers)}
+    command = [binary, device, *map(str, vit_b_sizes())]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1) as ours:
+        assert ours.stdin and ours.stdout
+        # Idle OpenMP threads spin for a while, and would take cores from the other process.
+        pause = 0.3 if device == "cpu" else 0
+        for _ in range(WARM_UP_ROUNDS + rounds):
+            ours.stdin.write("\n")
+            update, floor = map(float, ours.stdout.readline().split())
+            times["hookline"].append(update)
+            times["touching the memory"].append(floor)
+            time.sleep(pause)
+            for name, timer in timers.items():
+                times[name].append(timer())
+            time.sleep(pause)
+    return {name: values[WARM_UP_ROUNDS:] for name, values in times.items() if any(values)}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("binary", help="build/bin/bench_update")
+    parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
+    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--check", action="store_true", help="exit with 1 if a ratio is below its CPU target")
+    options = parser.parse_args()
+    times = measure(options.binary, options.device, options.rounds)
+    where = torch.cuda.get_device_name() if options.device == "cuda" else f"{torch.get_num_threads()} threads"
+    print(f"{sum(vit_b_sizes()) / 1e6:.1f} M parameters, {where}, PyTorch {torch.__version__}")
+    misses = 0
+    for name, values in times.items():
+        median = statistics.median(values)
+        ratio = median / statistics.median(times["hookline"])
+        print(f"{name:22}{median:8.2f} ms ({min(values):.2f} to {max(values):.2f}), {ratio:.2f} times ours")
+        misses += ratio < TARGETS.get(name, 0)
+    return int(options.check and misses > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
