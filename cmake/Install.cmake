@@ -12,7 +12,7 @@ install(TARGETS hookline hookline_command EXPORT hooklineTargets)
 install(EXPORT hooklineTargets NAMESPACE hookline:: DESTINATION "${package_dir}")
 install(DIRECTORY configs DESTINATION "${CMAKE_INSTALL_DATADIR}/hookline")
 
-# A header is public if it exports something, or a public header needs it. The rest are the library's own.
+
 file(STRINGS cmake/public_headers.txt public_headers REGEX "^[a-z]")
 foreach(header IN LISTS public_headers)
   get_filename_component(folder ${header} DIRECTORY)

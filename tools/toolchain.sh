@@ -101,7 +101,7 @@ use_toolchain() {
     debian) use_debian ;;
     *) die "HOOKLINE_ROUTE is '$route'; use conda or debian" ;;
   esac
-  cmake_options+=("-DHOOKLINE_CUDA=$cuda")
+  cmake_options+=("-DHOOKLINE_CUDA=$cuda" "-DHOOKLINE_WERROR=${HOOKLINE_WERROR:-OFF}")
   # Lets ccache keep files that use a precompiled header.
   export CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime
 }

@@ -1,0 +1,23 @@
+#!/usr/bin/env bash
+# Runs every linter. Arguments limit clang-tidy, by far the slowest, to those files.
+set -euo pipefail
+source "$(dirname "$0")/toolchain.sh"
+
+use_toolchain
+configure release
+cd "$root"
+files() { git ls-files -z --cached --others --exclude-standard -- "$@"; }
+
+say clang-format
+files '*.h' '*.cpp' '*.cu' | xargs -0 clang-format --dry-run --Werror
+say ruff
+files '*.py' | xargs -0 ruff check
+files '*.py' | xargs -0 ruff format --check
+say mypy
+files '*.py' ':!tests' | xargs -0 mypy
+say shellcheck
+files '*.sh' .ci/run | xargs -0 shellcheck --external-sources --source-path=tools
+say layers
+python tools/check_layers.py
+say clang-tidy
+python tools/tidy.py "$build_dir" "$@"
