@@ -67,7 +67,11 @@ Config Config::probe() {
 bool Config::is_probe() const { return node_->probed != nullptr; }
 
 void Config::record_option(std::string_view key, std::string_view type, const Value& fallback) const {
-  node_->probed->set(node_->path_of(key), concat(type, " = ", to_json(fallback)));
+  // A view may have given the option another default, or filled it from an option of another name.
+  const ConfigNode::Ptr* given = node_->children.find(key);
+  if (given != nullptr && (*given)->path != node_->path_of(key)) return;
+  const Value shown = given != nullptr ? (*given)->to_value() : fallback;
+  node_->probed->set(node_->path_of(key), concat(type, " = ", to_json(shown)));
 }
 
 std::vector<std::string> Config::probed_options() const {
@@ -92,6 +96,7 @@ std::optional<Config> Config::lookup(std::string_view key) const {
 Config Config::member(std::string_view key, std::string_view type, std::string_view note) const {
   if (is_probe()) {
     node_->probed->set(node_->path_of(key), concat(type, ", ", note));
+    if (node_->children.contains(key)) record_option(key, type, nullptr);
     const ConfigNode::Ptr child = ConfigNode::from(Dict{}, node_->origin, node_->path_of(key));
     child->probed = node_->probed;
     return Config(child);

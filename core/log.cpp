@@ -1,5 +1,6 @@
 #include <hookline/core/log.h>
 
+#include <array>
 #include <cstdio>
 #include <cstdlib>
 #include <iomanip>
@@ -16,13 +17,13 @@
 namespace hookline {
 namespace {
 
-constexpr const char* kPattern = "%Y-%m-%d %H:%M:%S,%e - hookline - %l - %v";
+constexpr const char* kPattern = "%Y-%m-%d %H:%M:%S,%e - hookline - %v";
 
 struct Log {
   Log() {
     for (spdlog::logger* logger : {&out, &err, &files}) {
       logger->set_pattern(kPattern);
-      logger->set_level(spdlog::level::trace);
+
       logger->flush_on(spdlog::level::trace);
     }
   }
@@ -50,12 +51,12 @@ void write(LogLevel level, std::string_view message, bool to_console) {
   Log& log = the_log();
   const std::scoped_lock lock(log.mutex);
   if (level < log.threshold) return;
-  const auto spdlog_level = static_cast<spdlog::level::level_enum>(spdlog::level::debug + static_cast<int>(level));
-  const std::string text = printable(message);
-  log.files.log(spdlog_level, spdlog::string_view_t(text));
+  constexpr std::array kLevelNames{"DEBUG", "INFO", "WARNING", "ERROR"};  // As Python's logging spells them.
+  const std::string text = concat(kLevelNames.at(static_cast<size_t>(level)), " - ", printable(message));
+  log.files.info(spdlog::string_view_t(text));
   if (!to_console) return;
   log.draw_status("");
-  (level >= LogLevel::warning ? log.err : log.out).log(spdlog_level, spdlog::string_view_t(text));
+  (level >= LogLevel::warning ? log.err : log.out).info(spdlog::string_view_t(text));
   log.draw_status(log.status);
 }
 

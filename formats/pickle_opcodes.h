@@ -6,6 +6,7 @@ namespace hookline {
 
 /// The opcodes of Python's pickle protocols 2 to 5, under the names that `pickletools` prints.
 enum class Opcode : uint8_t {
+  invalid = 0,
   mark = '(',
   empty_tuple = ')',
   stop = '.',

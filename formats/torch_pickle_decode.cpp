@@ -147,6 +147,7 @@ class Decoder {
     // A torch.Size is a call with the tuple as its argument.
     const Object& tuple = sequence.kind == Kind::call ? pickle_.part(pickle_.part(sequence, 1), 0) : sequence;
     std::vector<int64_t> numbers;
+    numbers.reserve(tuple.parts.size());
     for (const Pickle::Id part : tuple.parts) numbers.push_back(pickle_.objects[part].scalar.integer());
     return numbers;
   }

@@ -34,6 +34,10 @@ void BestCheckpointHook::after_load_checkpoint(Runner& runner) {
     best_ = messages->at("best_score").real();
 }
 
+void BestCheckpointHook::after_run(Runner& /*runner*/) {
+  if (tracked_.empty()) log_warning(config_.where("save_best"), ": saved nothing, as the run never evaluated");
+}
+
 void BestCheckpointHook::after_val_epoch(Runner& runner) {
   const Scalars& metrics = runner.metrics();
   if (metrics.empty()) return;

@@ -11,6 +11,7 @@ class HOOKLINE_API BestCheckpointHook : public Hook {
 
   void serialize(State& state) override;
   void after_val_epoch(Runner& runner) override;
+  void after_run(Runner& runner) override;
   void after_load_checkpoint(Runner& runner) override;
 
  private:

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include <ATen/TensorOperators.h>
+#include <ATen/ops/full_like.h>
 #include <torch/csrc/autograd/autograd.h>
 
 #include <hookline/optim/gradient_norm.h>
@@ -54,7 +56,10 @@ double OptimizerHook::loss_factor(const Runner& runner) const {
   return loss_scale().value_or(1) / static_cast<double>(window);
 }
 
-void OptimizerHook::before_train_iter(Runner& /*runner*/) { statistics_->remember(); }
+void OptimizerHook::before_train_iter(Runner& runner) {
+  if (optimizers_.empty() || optimizers_.size() != runner.optimizers().size()) adopt_optimizers(runner);
+  statistics_->remember();
+}
 
 void OptimizerHook::after_train_iter(Runner& runner) {
   runner.emit(Event::before_backward);
@@ -130,11 +135,27 @@ UpdateReport OptimizerHook::step(Runner& runner) {
   if (runner.has_listeners(Event::before_optimizer_step)) {
     request.on_gradients = [&] { runner.emit(Event::before_optimizer_step); };
   }
+  for (Optimizer* optimizer : optimizers_) {
+    optimizer->set_objective({runner.outputs().loss.detach(), [this, &runner] { return evaluate_again(runner); }});
+  }
   const UpdateResult result = updater_.update(optimizers_, request);
   if (clip_ && result.is_applied) {
     runner.log_buffer().update("grad_norm", result.grad_norm, static_cast<double>(runner.outputs().num_samples));
   }
   return {result.is_applied ? Skip::no : Skip::non_finite_gradient, result.grad_norm, request.loss_scale};
+}
+
+at::Tensor OptimizerHook::evaluate_again(Runner& runner) {
+  if (window_iters_ > 1 || loss_scale() || clip_ || !multipliers_.empty() || optimizers_.size() > 1) {
+    throw Error(
+        "this optimizer evaluates the loss several times in a step, so it cannot be combined with accumulation, "
+        "mixed precision, clipping, multipliers or a second optimizer");
+  }
+  for (Parameter& parameter : *parameters_) parameter.clear_grad();
+  runner.forward();
+  runner.emit(Event::before_backward);
+  run_micro_step(runner, /*is_last=*/true);
+  return runner.outputs().loss;
 }
 
 void OptimizerHook::finish_window(Runner& runner, const UpdateReport& report) {

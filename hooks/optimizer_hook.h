@@ -12,7 +12,8 @@ namespace hookline {
 class NormStatistics;
 
 /// The backward pass and the update: accumulation, ignored and multiplied gradients, clipping, and skipping what is not
-/// finite. docs/optimizers.md has the options. A subclass may override any of the protected steps.
+/// finite. docs/optimizers.md has the options. A subclass may override any of the protected steps; if it overrides a
+/// public method, it should call this class's too.
 class HOOKLINE_API OptimizerHook : public Hook {
  public:
   explicit OptimizerHook(const Config& config = {});
@@ -41,7 +42,9 @@ class HOOKLINE_API OptimizerHook : public Hook {
 
  private:
   double loss_factor(const Runner& runner) const;
-  void match_keys(Runner& runner);
+  void match_keys();
+  void adopt_optimizers(Runner& runner);
+  at::Tensor evaluate_again(Runner& runner);
   void run_micro_step(Runner& runner, bool is_last);
   void finish_window(Runner& runner, const UpdateReport& report);
 

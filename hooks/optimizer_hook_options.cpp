@@ -70,10 +70,14 @@ OptimizerHook::OptimizerHook(const Config& config)
 OptimizerHook::~OptimizerHook() = default;
 
 void OptimizerHook::on_register(Runner& runner) {
-  if (runner.optimizers().empty())
-    throw Error("OptimizerHook needs an optimizer; call add_optimizer before register_hook");
   parameters_ = &runner.parameters();
   statistics_ = std::make_unique<NormStatistics>(runner.parameters());
+  match_keys();
+  if (!runner.optimizers().empty()) adopt_optimizers(runner);
+}
+
+void OptimizerHook::adopt_optimizers(Runner& runner) {
+  if (runner.optimizers().empty()) throw Error("there is no optimizer; call add_optimizer");
   for (const std::string& name : losses_of_.keys()) {
     config_.section("losses").require(runner.optimizers().contains(name), name,
                                       "no optimizer has this name; " + suggest(name, runner.optimizers().keys()));
@@ -90,10 +94,17 @@ void OptimizerHook::on_register(Runner& runner) {
       }
     }
   }
-  match_keys(runner);
+  if (multiply_keys_.empty()) return;
+  // Optimizers that divide by the gradient's own size are the ones with a rate for its second moment.
+  for (const auto& [name, optimizer] : runner.optimizers()) {
+    if (!optimizer->defaults().contains("betas") && !optimizer->defaults().contains("alpha")) continue;
+    log_warning(config_.where("multiply_key"),
+                ": scales gradients, which Adam and its kin cancel; use lr_mult in the "
+                "optimizer's paramwise options to change a learning rate");
+  }
 }
 
-void OptimizerHook::match_keys(Runner& runner) {
+void OptimizerHook::match_keys() {
   first_epochs_.assign(parameters_->size(), 0);
   for (size_t i = 0; i < ignore_keys_.size(); ++i) {
     for (const size_t row : rows_matching(*parameters_, ignore_keys_[i], config_.where("ignore_key"))) {
@@ -106,13 +117,6 @@ void OptimizerHook::match_keys(Runner& runner) {
     for (const size_t row : rows_matching(*parameters_, multiply_keys_[i], config_.where("multiply_key"))) {
       multipliers_[row] *= multiply_rates_[i];
     }
-  }
-  // Optimizers that divide by the gradient's own size are the ones with a rate for its second moment.
-  for (const auto& [name, optimizer] : runner.optimizers()) {
-    if (!optimizer->defaults().contains("betas") && !optimizer->defaults().contains("alpha")) continue;
-    log_warning(config_.where("multiply_key"),
-                ": scales gradients, which Adam and its kin cancel; use lr_mult in the "
-                "optimizer's paramwise options to change a learning rate");
   }
 }
 

@@ -1,6 +1,7 @@
 #include <hookline/optim/optimizer.h>
 
-#include <ATen/ops/empty_like.h>
+#include <algorithm>
+
 #include <ATen/ops/scalar_tensor.h>
 #include <ATen/ops/zeros_like.h>
 #include <c10/core/GradMode.h>
@@ -37,6 +38,16 @@ OrderedMap<SavedMember> index_saved_members(const Value& saved, const std::vecto
     }
   }
   return members;
+}
+
+/// A file does not name its optimizer, but each family of them has an option that the others lack.
+void check_family(const Dict& defaults, const Value& saved) {
+  for (const Value& group : saved.at("param_groups").list()) {
+    for (const char* mark : {"dampening", "betas", "alpha", "eta", "trust_clip"}) {
+      if (defaults.contains(mark) == group.dict().contains(mark)) continue;
+      throw Error("it is of another type; use --load-from to keep the weights and start the optimizer afresh");
+    }
+  }
 }
 
 ParamState restore_member(Parameter* parameter, const Value& saved) {
@@ -138,6 +149,7 @@ Value Optimizer::state_dict() {
 }
 
 void Optimizer::load_state_dict(const Value& saved, const Value& saved_configuration) {
+  check_family(defaults_, saved);
   std::vector<std::string> names;
   for (const ParamGroup& group : groups_) {
     for (const ParamState& state : group.members) names.push_back(state.parameter->name);

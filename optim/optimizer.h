@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -33,6 +34,14 @@ struct ParamGroup {
   Dict options;
 };
 
+/// For an optimizer that tries several points in one step, such as LibTorch's LBFGS.
+struct Objective {
+  /// The loss that the current gradients belong to.
+  at::Tensor loss;
+  /// Computes the loss and the gradients anew, at the current weights.
+  std::function<at::Tensor()> evaluate_again;
+};
+
 /// A rule for updating weights. A new one gives its options to the constructor and overrides `update`.
 class HOOKLINE_API Optimizer {
  public:
@@ -52,6 +61,8 @@ class HOOKLINE_API Optimizer {
   /// Updates every parameter that has a gradient, taking the gradients as they are.
   virtual void step();
   void zero_grad();
+  /// For the next `step`. The optimizer hook calls it.
+  virtual void set_objective(const Objective& /*objective*/) {}
 
   /// Laid out as PyTorch's. The tensors are live, not copies.
   virtual Value state_dict();

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include <torch/csrc/jit/serialization/import.h>
+#include <torch/optim/lbfgs.h>
 #include <torch/serialize/archive.h>
 
 namespace hookline {
@@ -91,6 +92,8 @@ class TorchOptimizer final : public Optimizer {
     set_groups(std::move(adopted));
   }
 
+  void set_objective(const Objective& objective) override { objective_ = objective; }
+
   void step() override {
     synchronize();
     for_each_parameter([](Parameter& parameter) {
@@ -100,7 +103,11 @@ class TorchOptimizer final : public Optimizer {
       parameter.clear_grad();
       parameter.weight().mutable_grad() = grad.defined() ? grad.to(parameter.weight().scalar_type()) : grad;
     });
-    inner_->step();
+    const Objective objective = std::exchange(objective_, {});
+    // Most optimizers call their closure once, for the gradients that are there already.
+    int calls = 0;
+    const auto closure = [&] { return calls++ == 0 ? objective.loss : objective.evaluate_again(); };
+    inner_->step(objective.evaluate_again ? torch::optim::Optimizer::LossClosure(closure) : nullptr);
     for_each_parameter([](Parameter& parameter) {
       parameter.publish();
       if (parameter.master.defined()) parameter.master.mutable_grad().reset();
@@ -109,6 +116,10 @@ class TorchOptimizer final : public Optimizer {
 
   Value state_dict() override {
     synchronize();
+    // LibTorch fails to save the undefined tensors in this scratch list, which the next step makes anew.
+    for (const auto& [key, state] : inner_->state()) {
+      if (auto* lbfgs = dynamic_cast<torch::optim::LBFGSParamState*>(state.get())) lbfgs->al().reset();
+    }
     torch::serialize::OutputArchive archive;
     inner_->save(archive);
     std::stringstream bytes;
@@ -174,6 +185,7 @@ class TorchOptimizer final : public Optimizer {
   }
 
   std::shared_ptr<torch::optim::Optimizer> inner_;
+  Objective objective_;
   std::vector<double> agreed_lrs_;
   c10::Device device_ = at::kCPU;
 };

@@ -127,8 +127,9 @@ Recipe::Recipe(const Config& config, Registries& registries, const RecipeOptions
   for (Phase& phase : plan.workflow) phase.loader = phase.mode == Mode::train ? train_loader : val_loader;
   for (const EvalSpec& entry : spec.evaluations) {
     std::vector<std::shared_ptr<Metric>> metrics;
+    metrics.reserve(entry.metrics.size());
     for (const Config& metric : entry.metrics) metrics.push_back(registries.metrics.build(metric));
-    const auto hook = std::make_shared<EvalHook>(add_loader(entry.data), metrics, entry.hook);
+    std::shared_ptr<Hook> hook = std::make_shared<EvalHook>(add_loader(entry.data), metrics, entry.hook);
     entry.hook.reject_unread("EvalHook");
     plan.hooks.push_back({[hook] { return hook; }, std::nullopt, "EvalHook"});
   }

@@ -16,7 +16,8 @@ namespace {
 using Respelling = Config (*)(const Config&);
 
 Config as_cumulative(const Config& config) {
-  const auto interval = config.with_default("cumulative_iters", 1).get<Config>("cumulative_iters");
+  config.require(config.get("cumulative_iters", 1) >= 1, "cumulative_iters", "must be at least 1");
+  const Config interval = config.with_default("cumulative_iters", 1).unread("cumulative_iters");
   config.require(!config.has("update_interval"), "update_interval", "this hook calls it cumulative_iters");
   return config.with("update_interval", interval).with_default("flush_last_window", true);
 }

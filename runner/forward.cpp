@@ -1,5 +1,7 @@
 // From a loader's batch to the model's outputs.
 
+#include <ATen/TensorOperators.h>
+
 #include <hookline/runner/runner_impl.h>
 
 namespace hookline {
@@ -56,6 +58,11 @@ void Runner::Impl::compute_predictions() {
   } catch (...) {
     rethrow_with_context("the model failed to predict at " + runner.position());
   }
+}
+
+void Runner::forward() {
+  if (impl_->batch.empty()) throw Error("there is no batch here; call forward() within an iteration");
+  impl_->compute_losses();
 }
 
 void Runner::add_loss(const std::string& name, const at::Tensor& term) {

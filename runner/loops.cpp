@@ -56,7 +56,9 @@ void Runner::run(std::shared_ptr<Loader> train) { run({{Mode::train, 1, std::mov
 void Runner::run(std::vector<Phase> workflow) {
   if (impl_->has_run) throw Error("a runner runs once; make another, and resume it from a checkpoint");
   impl_->progress.fit(check_workflow(workflow), is_epoch_based(), workflow.size());
-  impl_->saved_iter = iter();
+  // A run that was killed between writing its best and its last checkpoint still owes the last.
+  std::error_code ignored;
+  if (std::filesystem::exists(checkpoint_dir() / (checkpoint_name() + ".pth"), ignored)) impl_->saved_iter = iter();
   impl_->has_run = true;
   const ScopeExit end_threads([&] {
     for (const Phase& phase : workflow) phase.loader->stop();

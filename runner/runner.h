@@ -105,7 +105,7 @@ class HOOKLINE_API Runner {
   Runner& operator=(const Runner&) = delete;
   ~Runner();
 
-  // Setting up. Add optimizers before hooks, and resume last.
+  // Setting up. Resume last.
 
   /// With several optimizers, each needs a name.
   void add_optimizer(std::shared_ptr<Optimizer> optimizer, const std::string& name = "");
@@ -185,7 +185,7 @@ class HOOKLINE_API Runner {
   std::exception_ptr error() const;
   /// Set once a stop has been requested.
   const std::optional<std::string>& stop_reason() const;
-  /// Whether any iteration has run since the last checkpoint was saved or resumed from.
+  /// Whether the checkpoint folder lacks a checkpoint of where the run is.
   bool has_unsaved_progress() const;
 
   // Steering it.
@@ -208,6 +208,8 @@ class HOOKLINE_API Runner {
 
   // For hooks that do the update themselves.
 
+  /// Runs the model on the current batch again, and replaces `outputs()`.
+  void forward();
   void emit(Event event);
   bool has_listeners(Event event) const;
   bool is_emitting(Event event) const;

@@ -76,8 +76,8 @@ TEST_F(Command, DescribesItself) {
   EXPECT_THAT(run_hookline({"--version"}).out,
               Mentions("hookline " HOOKLINE_VERSION, "LibTorch " TORCH_VERSION, "CPU"));
   const std::string listed = run_hookline({"list"}).out;
-  EXPECT_THAT(listed, Mentions("update_interval: integer = 1", "grad_clip.max_norm", "opt_level: O1 | O0", "LeNet5",
-                               "nesterov"));
+  EXPECT_THAT(listed, Mentions("update_interval: integer = 1", "grad_clip.max_norm", "opt_level: O1 | O0",
+                               "cumulative_iters: integer = 1", "loss_scale: any = \"dynamic\"", "LeNet5", "nesterov"));
   EXPECT_THAT(listed, Not(HasSubstr("perhaps more")));
   EXPECT_THAT(run_hookline({"list", "hoks"}).err, HasSubstr("did you mean \"hooks\""));
 }

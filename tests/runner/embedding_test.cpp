@@ -38,8 +38,9 @@ TensorMap train_embedded(const MakeOptimizer& make_optimizer, const char* level,
     return Losses{{"loss", at::mse_loss(linear(batch.at("inputs")), batch.at("labels"))}};
   };
   Runner runner(adapt_module(linear.ptr(), loss), {.length = RunLength::epochs(3), .work_dir = "run", .device = "cpu"});
+  runner.register_hook(level == nullptr ? make<OptimizerHook>()
+                                        : make<AMPFP16OptimizerHook>({{"opt_level", level}, {"loss_scale", 4}}));
   runner.add_optimizer(adapt_optimizer(make_optimizer(linear->parameters())));
-  runner.register_hook(make<AMPFP16OptimizerHook>({{"opt_level", level}, {"loss_scale", 4}}));
   runner.register_hook(make<CheckpointHook>({{"by_epoch", false}, {"interval", 4}}));
   runner.on(Event::after_train_iter, 50, [](Runner& now) {
     if (now.iter() == 2) now.set_lr(0.05);
@@ -55,9 +56,12 @@ TensorMap train_by_hand(const MakeOptimizer& make_optimizer) {
   for (int epoch = 0; epoch < 3; ++epoch) {
     const auto loader = line_loader();
     for (const auto& batch : *loader) {
-      optimizer->zero_grad();
-      at::mse_loss(linear(batch.data), batch.target).backward();
-      optimizer->step();
+      optimizer->step([&] {
+        optimizer->zero_grad();
+        const at::Tensor loss = at::mse_loss(linear(batch.data), batch.target);
+        loss.backward();
+        return loss;
+      });
     }
     optimizer->param_groups().front().options().set_lr(0.05);
   }
@@ -80,6 +84,16 @@ TEST_F(Embedding, LibTorchsOptimizersTrainAsByHandAndResumeExactly) {
       EXPECT_EQ(distance(train_embedded(make_optimizer, level, "run/iter_4.pth"), straight), 0);
     }
   }
+}
+
+TEST_F(Embedding, AnOptimizerThatNeedsAClosureGetsOne) {
+  const MakeOptimizer lbfgs = [](const auto& tensors) {
+    return std::make_shared<optim::LBFGS>(tensors, optim::LBFGSOptions(0.1).max_iter(3));
+  };
+  const TensorMap straight = train_embedded(lbfgs, nullptr);
+  EXPECT_EQ(distance(straight, train_by_hand(lbfgs)), 0);
+  EXPECT_EQ(distance(train_embedded(lbfgs, nullptr, "run/iter_4.pth"), straight), 0);
+  EXPECT_THAT(failure_of([&] { train_embedded(lbfgs, "O1"); }), HasSubstr("several times in a step"));
 }
 
 /// Two players: a wants a * b low, and b wants it high.

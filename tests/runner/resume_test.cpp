@@ -116,6 +116,8 @@ TEST_F(Resuming, RefusesWhatItCannotContinue) {
   const auto failure = [](const Strings& options) { return failure_of([&] { train(small_recipe(options)); }); };
   EXPECT_THAT(failure({"resume_from=run/epoch_3.pth", "model.dims=[6,9,8,3]"}),
               Mentions("run/epoch_3.pth", "another model", "layers.0.weight", "--load-from"));
+  EXPECT_THAT(failure({"resume_from=run/epoch_3.pth", R"(optimizer={"type": "Adam"})"}),
+              Mentions("another type", "--load-from"));
   EXPECT_THAT(failure({"resume_from=data/init.pth"}), Mentions("only weights", "--load-from"));
   EXPECT_THAT(failure({"resume_from=nowhere.pth"}), Mentions("nowhere.pth", "No such file"));
 
@@ -145,6 +147,15 @@ TEST_F(Resuming, AutoResumeTakesTheNewestSoundCheckpoint) {
 
   for (const char* file : {"run/epoch_1.pth", "run/epoch_2.pth", "run/epoch_3.pth"}) flip_a_weight_bit(file);
   EXPECT_THAT(failure_of([&] { train(small_recipe(options)); }), HasSubstr("every checkpoint in it is damaged"));
+}
+
+TEST_F(Resuming, ARunThatWasKilledBeforeItsVeryLastSaveMakesIt) {
+  const Config config =
+      small_recipe({kValData, "runner.max_epochs=1", "evaluation.save_best=auto", "auto_resume=true"});
+  const TensorMap straight = train(config);
+  fs::remove("run/epoch_1.pth");
+  EXPECT_THAT(log_of([&] { train(config); }), HasSubstr("Resuming from run/best_accuracy_top-1_epoch_1.pth"));
+  EXPECT_EQ(distance(tensors_in(read_pth("run/latest.pth").at("state_dict")), straight), 0);
 }
 
 TEST_F(Resuming, AutoResumePrefersTheLatestRunInAReusedFolder) {
