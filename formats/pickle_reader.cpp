@@ -11,8 +11,8 @@ namespace {
 using Id = Pickle::Id;
 using Kind = Pickle::Kind;
 
-// A tensor takes about 15 objects, and mmengine's log history a few for each iteration that it keeps.
-constexpr size_t kMaxObjects = 20'000'000;
+// A tensor takes about 20 objects.
+constexpr size_t kMaxObjects = 5'000'000;
 
 /// Integers beyond 64 bits become null.
 Value decode_long(const std::string& bytes) {

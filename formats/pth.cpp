@@ -32,6 +32,7 @@ Value read_zip_format(const fs::path& file, Tensors tensors) {
   if (has("byteorder") && zip.read(folder + "byteorder") != "little") {
     throw Error("written on a big-endian machine; load it in PyTorch here and save it again");
   }
+  if (zip.size_of(*pickled) > uint64_t{1} << 30U) throw Error("its pickle is larger than the limit of 1 GiB");
   ByteReader reader = ByteReader::of_bytes(zip.read(*pickled));
   std::map<std::string, at::Tensor> storages;
   return decode_torch_pickle(Pickle::read(reader), [&](const StorageRef& ref) {

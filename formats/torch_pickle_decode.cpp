@@ -122,6 +122,7 @@ class Decoder {
     if (function == "collections.OrderedDict" && !arguments.parts.empty()) {
       std::vector<Pickle::Id> entries;  // Python 2 passes the items as a list of pairs.
       for (const Pickle::Id pair : pickle_.part(arguments, 0).parts) {
+        ++expanded_size_;  // Many calls may share one long list.
         const std::vector<Pickle::Id>& both = pickle_.objects[pair].parts;
         if (both.size() == 2) entries.insert(entries.end(), both.begin(), both.end());
       }
@@ -131,7 +132,7 @@ class Decoder {
       return convert_dict(call.entries, depth);
     }
     if (function == "_codecs.encode" && pickle_.part(arguments, 0).scalar.is(Value::Kind::text)) {
-      expanded_size_ += pickle_.part(arguments, 0).scalar.text().size() / 64;
+      expanded_size_ += pickle_.part(arguments, 0).scalar.text().size() / 8;
       return latin1_bytes(pickle_.part(arguments, 0).scalar.text());
     }
     if (function.starts_with("torch._utils._rebuild_parameter") && !arguments.parts.empty()) {

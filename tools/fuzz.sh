@@ -13,5 +13,5 @@ python "$root/tests/fuzz/write_seeds.py" corpus
 for reader in "${readers[@]}"; do
   say "Fuzzing the $reader reader; an input that fails is kept in $build_dir"
   "tests/fuzz/fuzz_$reader" "corpus/$reader" "-max_total_time=${1:-60}" -timeout=10 -malloc_limit_mb=256 -verbosity=0 \
-    -print_final_stats=1
+    -print_funcs=0 -print_final_stats=1
 done
