@@ -73,7 +73,8 @@ void CheckpointHook::after_run(Runner& runner) {
 
 void CheckpointHook::save(Runner& runner) const {
   CheckpointRequest request{.file = runner.checkpoint_name() + ".pth", .save_optimizer = saves_optimizer_};
-  if (max_kept_ > 0) {
+  // A run that skips one update after another may have diverged, and an older file may be its last good one.
+  if (max_kept_ > 0 && runner.last_update().skipped_in_a_row < 2) {
     request.on_written = [file = runner.checkpoint_dir() / request.file, kept = max_kept_] {
       delete_older(file, kept);
     };

@@ -158,9 +158,10 @@ at::Tensor OptimizerHook::evaluate_again(Runner& runner) {
   return runner.outputs().loss;
 }
 
-void OptimizerHook::finish_window(Runner& runner, const UpdateReport& report) {
+void OptimizerHook::finish_window(Runner& runner, UpdateReport report) {
   window_iters_ = 0;
   skipped_in_a_row_ = report.skipped() ? skipped_in_a_row_ + 1 : 0;
+  report.skipped_in_a_row = skipped_in_a_row_;
   for (Parameter& parameter : *parameters_) parameter.clear_grad();
   runner.report_update(report);
   if (skipped_in_a_row_ < max_skipped_updates_) return;

@@ -46,7 +46,7 @@ class HOOKLINE_API OptimizerHook : public Hook {
   void adopt_optimizers(Runner& runner);
   at::Tensor evaluate_again(Runner& runner);
   void run_micro_step(Runner& runner, bool is_last);
-  void finish_window(Runner& runner, const UpdateReport& report);
+  void finish_window(Runner& runner, UpdateReport report);
 
   Config config_;
   int64_t update_interval_;

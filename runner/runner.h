@@ -79,6 +79,8 @@ struct UpdateReport {
   /// Unscaled, before clipping. NaN if there was no backward pass.
   double grad_norm = 0;
   double loss_scale = 1;
+  /// This one included.
+  int64_t skipped_in_a_row = 0;
 };
 
 /// Removes a hook or a callable, at once, even during an event. Dropping the handle removes nothing.

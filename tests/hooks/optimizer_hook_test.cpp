@@ -158,7 +158,7 @@ TEST_F(OptimizerHookTest, ARunOfSkipsFailsAndLeavesTheLastCheckpoint) {
         {hook, "runner.max_epochs=20", "checkpoint_config.interval=1", "checkpoint_config.max_keep_ckpts=1"});
     EXPECT_THAT(failure_of([&] { train(config, poison_from_epoch_two); }),
                 Mentions("100 updates in a row", "iteration 110"));
-    const TensorMap saved = tensors_in(read_pth("run/latest.pth").at("state_dict"));
+    const TensorMap saved = tensors_in(read_pth("run/epoch_1.pth").at("state_dict"));
     EXPECT_EQ(distance(saved, train(small_recipe({hook, "runner.max_epochs=1", "work_dir=good"}))), 0);
   }
 }
