@@ -9,6 +9,8 @@ function(hookline_compile_settings target)
   target_include_directories(${target} PRIVATE "${HOOKLINE_INCLUDE_DIR}")
   target_compile_options(${target} PRIVATE
     "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wpedantic;-Wno-missing-field-initializers>"
+    # A project that fetches us and names no build type still wants a fast library.
+    "$<$<CONFIG:>:-O2>"
     # These two misfire inside libstdc++ and LibTorch when GCC optimises.
     "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-restrict;-Wno-maybe-uninitialized>"
     "$<$<COMPILE_LANG_AND_ID:CXX,Clang>:SHELL:-Xclang -fno-pch-timestamp>")

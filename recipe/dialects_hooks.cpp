@@ -18,7 +18,13 @@ Config translate_optimizer_hook(const Config& config, bool wants_mixed_precision
   Config hook = config.section("optimizer_config");
   const auto type = hook.get_optional<std::string>("type").value_or("OptimizerHook");
   const bool has_fp16_key = config.has("fp16");
-  if (!wants_mixed_precision && !has_fp16_key) return hook.with_default("type", type);
+  if (!wants_mixed_precision && !has_fp16_key) {
+    for (const char* key : {"loss_scale", "opt_level"}) {
+      hook.require(type != "OptimizerHook" || hook.peek().get(key).is_null(), key,
+                   "unknown option of OptimizerHook; add --fp16, or set type to AMPFP16OptimizerHook");
+    }
+    return hook.with_default("type", type);
+  }
 
   const Config fp16 = config.section("fp16");
   for (const std::string& key : fp16.keys()) {

@@ -9,6 +9,8 @@ torch_version=${HOOKLINE_TORCH_VERSION:-2.13.0}
 conda_tool=$(command -v micromamba || command -v mamba || command -v conda || true)
 route=${HOOKLINE_ROUTE:-$([ -n "$conda_tool" ] && echo conda || echo debian)}
 cuda=${HOOKLINE_CUDA:-$(nvidia-smi -L 2>/dev/null | grep -q GPU && echo ON || echo OFF)}
+nvcc=$(command -v nvcc || true)
+wanted_torch="${HOOKLINE_LIBTORCH:-torch==$torch_version} cuda=$cuda"
 cmake_options=()
 
 debian_libraries=(nlohmann-json3-dev libspdlog-dev libboost-dev libcli11-dev libgtest-dev libgmock-dev zlib1g-dev
@@ -37,61 +39,68 @@ install_debian_packages() {
 is_recorded() { [ "$(cat "$1" 2>/dev/null)" = "${*:2}" ]; }
 record() { echo "${*:2}" >"$1"; }
 
+site_packages() { "$1/bin/python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))'; }
+
+# install_wheels ENVIRONMENT [PACKAGE...]: also PyTorch's, unless the user has named a LibTorch, and nvcc's if needed.
+install_wheels() {
+  local packages=("${@:2}")
+  if [ -z "${HOOKLINE_LIBTORCH:-}" ]; then
+    say "Installing PyTorch $torch_version into $1; pip's default wheel is 5 GB with CUDA (see HOOKLINE_TORCH_INDEX)"
+    "$1/bin/pip" install -q --no-compile ${HOOKLINE_TORCH_INDEX:+--index-url "$HOOKLINE_TORCH_INDEX"} "torch==$torch_version"
+  fi
+  [ "$cuda" = OFF ] || [ -n "$nvcc" ] || packages+=('cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]==13.0.*')
+  [ ${#packages[@]} -gt 0 ] || return 0
+  say "Installing with pip into $1: ${packages[*]}"
+  "$1/bin/pip" install -q "${packages[@]}"
+}
+
+# use_environment ENVIRONMENT COMPILER LIBTORCH
+use_environment() {
+  export PATH=$1/bin:$PATH
+  cmake_options+=("-DCMAKE_CXX_COMPILER=$2" "-DLibTorch_ROOT=${HOOKLINE_LIBTORCH:-$3}"
+    "-DHOOKLINE_TEST_PYTHON=${HOOKLINE_PYTHON:-$1/bin/python}")
+  [ "$cuda" = OFF ] ||
+    cmake_options+=("-DCMAKE_CUDA_COMPILER=${nvcc:-$(site_packages "$1")/nvidia/cu13/bin/nvcc}" "-DCMAKE_CUDA_HOST_COMPILER=$2")
+}
+
 use_conda() {
-  local prefix=$toolchain/conda
+  local prefix=$toolchain/conda has_own_torch=
   local packages=(python=3.12 numpy safetensors cmake ninja ccache gxx=14 clangxx=22 clang-tools=22 compiler-rt=22 lld
     llvm-openmp spdlog nlohmann_json libboost-headers gtest gmock cli11 zlib libzip pcre2 'libopencv>=4.10'
     ruff mypy shellcheck)
   [ -n "$conda_tool" ] || die "HOOKLINE_ROUTE=conda needs micromamba, mamba or conda on PATH"
-  [ "$cuda" = OFF ] || packages+=(cuda-nvcc cuda-cudart-dev cuda-version=13)
-  if [ -z "${HOOKLINE_LIBTORCH:-}" ]; then
-    packages+=("pytorch=$torch_version=$([ "$cuda" = ON ] && echo 'cuda*' || echo 'cpu*')")
+  # For a GPU, LibTorch comes from PyTorch's wheel on both routes, since that is what the GPU check has covered.
+  if [ -z "${HOOKLINE_LIBTORCH:-}" ] && [ "$cuda" = OFF ]; then
+    has_own_torch=yes
+    packages+=("pytorch=$torch_version=cpu*")
     [ "$(uname -m)" != x86_64 ] || packages+=('libblas=*=*mkl')
   fi
-  if ! is_recorded "$prefix/.packages" "${packages[@]}"; then
+  if ! is_recorded "$prefix/.packages" "$wanted_torch" "${packages[@]}"; then
     say "Installing from conda-forge into $prefix: ${packages[*]}"
     rm -rf "$prefix"
     "$conda_tool" create -y -p "$prefix" --override-channels -c conda-forge "${packages[@]}"
-    record "$prefix/.packages" "${packages[@]}"
+    [ -n "$has_own_torch" ] || install_wheels "$prefix"
+    record "$prefix/.packages" "$wanted_torch" "${packages[@]}"
   fi
-  export PATH=$prefix/bin:$PATH
+  cmake_options+=("-DCMAKE_PREFIX_PATH=$prefix")
   # Our threads must come from LibTorch's OpenMP runtime: LLVM's in conda-forge's build, GNU's in PyTorch's own.
-  local compiler=$prefix/bin/clang++
-  [ -z "${HOOKLINE_LIBTORCH:-}" ] || compiler=$prefix/bin/g++
-  cmake_options+=("-DCMAKE_CXX_COMPILER=$compiler" "-DCMAKE_PREFIX_PATH=$prefix"
-    "-DLibTorch_ROOT=${HOOKLINE_LIBTORCH:-$prefix}" "-DHOOKLINE_TEST_PYTHON=${HOOKLINE_PYTHON:-$prefix/bin/python}")
-  [ "$cuda" = OFF ] || cmake_options+=("-DCMAKE_CUDA_COMPILER=$prefix/bin/nvcc" "-DCMAKE_CUDA_HOST_COMPILER=$prefix/bin/g++")
-}
-
-install_torch_wheel() {
-  say "Installing PyTorch $torch_version into $1"
-  if [ "$cuda" = OFF ]; then
-    "$1/bin/pip" install -q --retries 1 --timeout 15 --index-url https://download.pytorch.org/whl/cpu \
-      "torch==$torch_version" 2>/dev/null && return
-    say "PyTorch's CPU-only wheel cannot be reached; taking the larger default wheel"
+  if [ -n "$has_own_torch" ]; then
+    use_environment "$prefix" "$prefix/bin/clang++" "$prefix"
+  else
+    use_environment "$prefix" "$prefix/bin/g++" "$(site_packages "$prefix")/torch"
   fi
-  "$1/bin/pip" install -q --no-compile "torch==$torch_version"
 }
 
 use_debian() {
-  local venv=$toolchain/venv nvcc site
+  local venv=$toolchain/venv
   local packages=(numpy safetensors packaging 'cmake>=3.25' 'clang-format==22.*' 'clang-tidy==22.*' ruff mypy)
   install_debian_packages g++ ninja-build ccache git python3-venv shellcheck "${debian_libraries[@]}"
-  nvcc=$(command -v nvcc || true)
-  [ "$cuda" = OFF ] || [ -n "$nvcc" ] || packages+=('cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]==13.0.*')
-  local wanted=("${HOOKLINE_LIBTORCH:-torch==$torch_version}" "cuda=$cuda" "${packages[@]}")
-  if ! is_recorded "$venv/.packages" "${wanted[@]}"; then
+  if ! is_recorded "$venv/.packages" "$wanted_torch" "${packages[@]}"; then
     /usr/bin/python3 -m venv --clear "$venv"
-    [ -n "${HOOKLINE_LIBTORCH:-}" ] || install_torch_wheel "$venv"
-    say "Installing with pip into $venv: ${packages[*]}"
-    "$venv/bin/pip" install -q "${packages[@]}"
-    record "$venv/.packages" "${wanted[@]}"
+    install_wheels "$venv" "${packages[@]}"
+    record "$venv/.packages" "$wanted_torch" "${packages[@]}"
   fi
-  export PATH=$venv/bin:$PATH
-  site=$(python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
-  cmake_options+=(-DCMAKE_CXX_COMPILER=/usr/bin/g++ "-DLibTorch_ROOT=${HOOKLINE_LIBTORCH:-$site/torch}"
-    "-DHOOKLINE_TEST_PYTHON=${HOOKLINE_PYTHON:-$venv/bin/python}")
-  [ "$cuda" = OFF ] || cmake_options+=("-DCMAKE_CUDA_COMPILER=${nvcc:-$site/nvidia/cu13/bin/nvcc}")
+  use_environment "$venv" /usr/bin/g++ "$(site_packages "$venv")/torch"
 }
 
 use_toolchain() {
