@@ -35,6 +35,9 @@ target_include_directories(hookline INTERFACE
 # at::parallel_for is inline, and stays on one thread in a file that is compiled without OpenMP.
 set(dependencies OpenMP::OpenMP_CXX Threads::Threads Iconv::Iconv ZLIB::ZLIB nlohmann_json::nlohmann_json hookline_deps::opencv
   hookline_deps::pcre2 hookline_deps::signals2 hookline_deps::zip ${CMAKE_DL_LIBS})
+# A user's linker need not find our private dependencies: the library knows where they are at run time.
+target_link_options(hookline INTERFACE LINKER:--allow-shlib-undefined)
+target_link_options(hookline PRIVATE LINKER:--no-undefined)
 target_link_libraries(hookline PUBLIC LibTorch::LibTorch PRIVATE ${dependencies} spdlog::spdlog)
 
 list(TRANSFORM folders APPEND "/*.cpp" OUTPUT_VARIABLE patterns)

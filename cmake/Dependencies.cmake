@@ -1,5 +1,9 @@
 find_package(LibTorch 2.11...<2.14 REQUIRED)
 find_package(Threads REQUIRED)
+# PyTorch's wheel brings its own OpenMP runtime, and that is the one our threads must come from.
+if(EXISTS "${LibTorch_LIBRARY_DIR}/libgomp.so.1")
+  set(OpenMP_gomp_LIBRARY "${LibTorch_LIBRARY_DIR}/libgomp.so.1")
+endif()
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(Iconv REQUIRED)
 find_package(ZLIB REQUIRED)

@@ -33,7 +33,9 @@ run_example() (
   cp -r "$root/examples/$2/." "$folder"
   cd "$folder"
   rm -rf build
-  PATH=$users_path "$cmake" -B build -G Ninja "-DCMAKE_MAKE_PROGRAM=$make_program" "-DCMAKE_PREFIX_PATH=$1" \
+  # shellcheck disable=SC2030  # It is meant to end with the subshell.
+  PATH=$users_path
+  "$cmake" -B build -G Ninja "-DCMAKE_MAKE_PROGRAM=$make_program" "-DCMAKE_PREFIX_PATH=$1" \
     "-DCMAKE_CXX_COMPILER=$users_compiler" >/dev/null
   "$cmake" --build build
   expect "${@:3}"
