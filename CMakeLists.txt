@@ -20,7 +20,7 @@ include(HooklinePlugin)
 # Headers stand beside their sources and are included as <hookline/folder/name.h>.
 set(HOOKLINE_INCLUDE_DIR "${PROJECT_BINARY_DIR}/include")
 file(MAKE_DIRECTORY "${HOOKLINE_INCLUDE_DIR}/hookline")
-set(folders core formats optim data models runner hooks recipe)
+set(folders core formats parallel optim data models runner hooks recipe)
 foreach(folder IN LISTS folders ITEMS tests)
   file(CREATE_LINK "${PROJECT_SOURCE_DIR}/${folder}" "${HOOKLINE_INCLUDE_DIR}/hookline/${folder}" SYMBOLIC)
 endforeach()
@@ -42,11 +42,12 @@ target_link_libraries(hookline PUBLIC LibTorch::LibTorch PRIVATE ${dependencies}
 
 list(TRANSFORM folders APPEND "/*.cpp" OUTPUT_VARIABLE patterns)
 file(GLOB_RECURSE sources RELATIVE "${PROJECT_SOURCE_DIR}" CONFIGURE_DEPENDS ${patterns})
-list(FILTER sources EXCLUDE REGEX "^optim/kernels/(cpu_kernels|cuda_)|^core/log\\.cpp")
+list(FILTER sources EXCLUDE REGEX "^optim/kernels/(cpu_kernels|cuda_)|^core/log\\.cpp|^parallel/groups\\.cpp")
 
 # These files use no tensors, and compile faster without the precompiled header than with it.
 set(tensor_free "^core/(config|json|text)|^formats/(atomic|byte|zip|pickle)|^optim/(schedules|regex|loss_scaler)")
 string(APPEND tensor_free "|^runner/(hook|event|priority|log_buffer|folder_lock)|^recipe/(dialects|plugins)")
+string(APPEND tensor_free "|^parallel/(membership|network|watchdog|rendezvous)")
 string(APPEND tensor_free "|^hooks/(iter_timer|logger|progress|signal|text_logger)")
 set(light_sources ${sources})
 list(FILTER light_sources INCLUDE REGEX "${tensor_free}")
@@ -62,6 +63,7 @@ hookline_add_part(log core/log.cpp)
 target_link_libraries(hookline_log PRIVATE spdlog::spdlog)
 
 include(Kernels)
+include(Backends)
 
 add_executable(hookline_command tools/main.cpp)
 add_executable(hookline::command ALIAS hookline_command)

@@ -120,8 +120,20 @@ DataLoader::DataLoader(std::shared_ptr<const Dataset> dataset, const LoaderOptio
 
 DataLoader::~DataLoader() = default;
 
+void DataLoader::split(int rank, int ranks) {
+  if (rank == rank_ && ranks == ranks_) return;
+  stop();
+  rank_ = rank;
+  ranks_ = ranks;
+}
+
+int64_t DataLoader::padding() const {
+  const bool has_read_all = next_batch_ * options_.batch_size >= share();
+  return has_read_all && (share() - 1) * ranks_ + rank_ >= dataset_->size() ? 1 : 0;
+}
+
 int64_t DataLoader::size() const {
-  const int64_t samples = dataset_->size();
+  const int64_t samples = share();
   return samples / options_.batch_size + (!options_.drop_last && samples % options_.batch_size > 0 ? 1 : 0);
 }
 
@@ -145,10 +157,10 @@ void DataLoader::stop() noexcept { prefetcher_.reset(); }
 
 Batch DataLoader::make_batch(int64_t number) const {
   const int64_t first = number * options_.batch_size;
-  const int64_t rows = std::min(options_.batch_size, order_.numel() - first);
+  const int64_t rows = std::min(options_.batch_size, share() - first);
   Batch batch;
   for (int64_t row = 0; row < rows; ++row) {
-    const int64_t index = order_.const_data_ptr<int64_t>()[first + row];
+    const int64_t index = order_.const_data_ptr<int64_t>()[((first + row) * ranks_ + rank_) % order_.numel()];
     try {
       Random random(pass_.seed, pass_.epoch, index);
       const Sample sample = dataset_->get(index, random);

@@ -26,6 +26,9 @@ class HOOKLINE_API DataLoader final : public Loader {
   DataLoader(std::shared_ptr<const Dataset> dataset, const LoaderOptions& options);
   ~DataLoader() override;
 
+  /// As DistributedSampler does: the order is padded with its own start, and the ranks take its samples in turn.
+  void split(int rank, int ranks) override;
+  int64_t padding() const override;
   int64_t size() const override;
   void start(const Pass& pass) override;
   Batch next() override;
@@ -34,10 +37,13 @@ class HOOKLINE_API DataLoader final : public Loader {
  private:
   class Prefetcher;
 
+  int64_t share() const { return (dataset_->size() + ranks_ - 1) / ranks_; }
   Batch make_batch(int64_t number) const;
 
   std::shared_ptr<const Dataset> dataset_;
   LoaderOptions options_;
+  int rank_ = 0;
+  int ranks_ = 1;
   Pass pass_;
   at::Tensor order_;
   int64_t next_batch_ = 0;

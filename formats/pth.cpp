@@ -33,9 +33,8 @@ Value read_zip_format(const fs::path& file, Tensors tensors) {
     throw Error("written on a big-endian machine; load it in PyTorch here and save it again");
   }
   if (zip.size_of(*pickled) > uint64_t{1} << 30U) throw Error("its pickle is larger than the limit of 1 GiB");
-  ByteReader reader = ByteReader::of_bytes(zip.read(*pickled));
   std::map<std::string, at::Tensor> storages;
-  return decode_torch_pickle(Pickle::read(reader), [&](const StorageRef& ref) {
+  return unpickle(zip.read(*pickled), [&](const StorageRef& ref) {
     at::Tensor& storage = storages[ref.key];
     if (tensors == Tensors::load && !storage.defined()) {
       const std::string name = folder + "data/" + ref.key;
@@ -96,7 +95,7 @@ Value read_pth(const fs::path& file, Tensors tensors) {
   return members;
 }
 
-void write_pth(const fs::path& file, const Value& value) {
+void write_pth(const fs::path& file, const Value& value, const std::function<at::Tensor(const at::Tensor&)>& fetch) {
   const EncodedPickle pickle = encode_torch_pickle(value);
   AtomicFile output(file);
   caffe2::serialize::PyTorchStreamWriter zip([&](const void* bytes, size_t count) {
@@ -105,7 +104,8 @@ void write_pth(const fs::path& file, const Value& value) {
   });
   zip.writeRecord("data.pkl", pickle.bytes.data(), pickle.bytes.size());
   for (size_t key = 0; key < pickle.storages.size(); ++key) {
-    const at::Tensor& tensor = pickle.storages[key];
+    const at::Tensor& listed = pickle.storages[key];
+    const at::Tensor tensor = listed.is_meta() && fetch ? fetch(listed) : listed;
     const at::Tensor dense = (tensor.is_sparse() ? tensor.to_dense() : tensor).detach().cpu().contiguous();
     zip.writeRecord(concat("data/", key), dense.const_data_ptr(), dense.nbytes());
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 
 #include <hookline/core/value.h>
 
@@ -14,6 +15,8 @@ enum class Tensors : bool { skip, load };
 HOOKLINE_API Value read_pth(const std::filesystem::path& file, Tensors tensors = Tensors::load);
 
 /// Writes a zip-format file for `torch.load(weights_only=True)`. It appears whole or not at all.
-HOOKLINE_API void write_pth(const std::filesystem::path& file, const Value& value);
+/// `fetch` is asked for the data of each tensor on the meta device, one at a time.
+HOOKLINE_API void write_pth(const std::filesystem::path& file, const Value& value,
+                            const std::function<at::Tensor(const at::Tensor&)>& fetch = nullptr);
 
 }  // namespace hookline

@@ -28,6 +28,9 @@ using StorageLoader = std::function<at::Tensor(const StorageRef&)>;
 /// The data and tensors in a pickle of `torch.save`'s. Any other object becomes null.
 Value decode_torch_pickle(const Pickle& pickle, const StorageLoader& load_storage);
 
+/// The same from bytes. Without a loader, tensors become null.
+Value unpickle(std::string bytes, const StorageLoader& load_storage = nullptr);
+
 struct EncodedPickle {
   std::string bytes;
   /// The tensor whose elements, in row-major order, are the storage "0", "1" and so on.

@@ -42,7 +42,7 @@ at::Tensor view_of(const at::Tensor& storage, c10::ScalarType type, int64_t offs
     room = fits ? room - steps[i] * (shape[i] - 1) : -1;
   }
   if (room < 0) throw Error("damaged: a tensor reaches outside its storage");
-  return at::empty({0}, type).set_(storage.storage(), offset, shape, steps);
+  return at::empty({0}, storage.options().dtype(type)).set_(storage.storage(), offset, shape, steps);
 }
 
 class Decoder {
@@ -197,6 +197,12 @@ std::optional<StorageRef> StorageRef::from(const Pickle& pickle, const Object& o
 
 Value decode_torch_pickle(const Pickle& pickle, const StorageLoader& load_storage) {
   return Decoder(pickle, load_storage).decode(pickle.root_id, 0);
+}
+
+Value unpickle(std::string bytes, const StorageLoader& load_storage) {
+  ByteReader reader = ByteReader::of_bytes(std::move(bytes));
+  return decode_torch_pickle(Pickle::read(reader),
+                             [&](const StorageRef& ref) { return load_storage ? load_storage(ref) : at::Tensor(); });
 }
 
 }  // namespace hookline

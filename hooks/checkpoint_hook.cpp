@@ -52,7 +52,7 @@ void CheckpointHook::on_register(Runner& runner) {
   std::error_code ignored;
   if (out_dir_ && !out_dir_->empty() && !fs::equivalent(*out_dir_, runner.work_dir(), ignored)) {
     // As in mmcv, each run has a folder of its own there, named as its work folder is.
-    const fs::path run_name = runner.work_dir().empty() ? "" : fs::canonical(runner.work_dir()).filename();
+    const fs::path run_name = runner.work_dir().empty() ? "" : fs::weakly_canonical(runner.work_dir()).filename();
     runner.set_checkpoint_dir(*out_dir_ / run_name);
   }
   if (runner.checkpoint_dir().empty())
@@ -68,7 +68,7 @@ void CheckpointHook::after_run(Runner& runner) {
   if (!exports_safetensors_) return;
   TensorMap weights;
   for (const auto& [name, weight] : runner.parameters().state_dict()) weights.set(name, weight.tensor());
-  write_safetensors(runner.checkpoint_dir() / "model.safetensors", weights);
+  if (runner.rank() == 0) write_safetensors(runner.checkpoint_dir() / "model.safetensors", weights);
 }
 
 void CheckpointHook::save(Runner& runner) const {

@@ -31,7 +31,7 @@ void LoggerHook::finish_record(Runner& runner, LogRecord record, Scalars values)
     if (!rates.empty()) record.lr.set(name, logs_largest_lr_ ? std::ranges::max(rates) : rates.front());
   }
   record.values = std::move(values);
-  log(runner, record);
+  if (runner.rank() == 0) log(runner, record);
 }
 
 void LoggerHook::before_train_iter(Runner& runner) {
@@ -41,7 +41,7 @@ void LoggerHook::before_train_iter(Runner& runner) {
 
 void LoggerHook::log_if_due(Runner& runner) {
   if (std::optional<LogRecord> record = std::exchange(due_, std::nullopt))
-    finish_record(runner, *record, window_->take());
+    finish_record(runner, *record, window_->take(runner.world()));
 }
 
 void LoggerHook::after_train_iter(Runner& runner) { log_if_due(runner); }

@@ -20,7 +20,8 @@ struct LogRecord {
   Scalars values;
 };
 
-/// A base for loggers: it calls `log` every `interval` iterations and after each validation.
+/// A base for loggers: it calls `log` every `interval` iterations and after each validation. It does so on
+/// rank 0 only, with the averages of all ranks.
 class HOOKLINE_API LoggerHook : public Hook {
  public:
   explicit LoggerHook(const Config& config = {});

@@ -6,6 +6,7 @@
 #include <ATen/ops/full_like.h>
 #include <torch/csrc/autograd/autograd.h>
 
+#include <hookline/core/scope_exit.h>
 #include <hookline/optim/gradient_norm.h>
 #include <hookline/optim/norm_statistics.h>
 #include <hookline/runner/outputs.h>
@@ -35,12 +36,30 @@ std::vector<at::Tensor> trainable_tensors(const Optimizer& optimizer) {
   return tensors;
 }
 
-bool has_finite_gradients(ParameterTable& parameters) {
-  std::vector<at::Tensor> gradients;
-  for (const Parameter& parameter : parameters) {
-    if (parameter.grad().defined()) gradients.push_back(parameter.grad());
+bool has_finite_gradients(Runner& runner) {
+  std::vector<const Parameter*> parameters;
+  for (const Parameter& parameter : runner.parameters()) parameters.push_back(&parameter);
+  return !runner.world().any(!std::isfinite(gradient_norm(parameters, 2)));
+}
+
+/// What every rank knows of the batches of all.
+struct BatchHealth {
+  /// Empty if every loss is finite, or else such as "nan on rank 1".
+  std::string bad_loss;
+  bool has_finite_statistics = true;
+  double mean_loss = 0;
+};
+
+BatchHealth agree_on_health(const Runner& runner, bool has_finite_statistics) {
+  const auto reports = runner.world().all_gather(std::vector{runner.loss(), has_finite_statistics ? 1.0 : 0.0});
+  BatchHealth health;
+  for (size_t rank = reports.size(); rank-- > 0;) {
+    const double loss = reports[rank][0];
+    health.mean_loss += loss / static_cast<double>(reports.size());
+    if (!std::isfinite(loss)) health.bad_loss = concat(loss, reports.size() > 1 ? concat(" on rank ", rank) : "");
+    health.has_finite_statistics = health.has_finite_statistics && reports[rank][1] != 0;
   }
-  return std::isfinite(gradient_norm(gradients, 2));
+  return health;
 }
 
 }  // namespace
@@ -67,11 +86,13 @@ void OptimizerHook::after_train_iter(Runner& runner) {
     throw Error("the model gave nothing with \"loss\" in its name, only: " + join(runner.outputs().values.keys()));
   }
   const bool is_last = should_update(runner);
-  const bool is_finite = std::isfinite(runner.loss());
-  if (!is_finite || !statistics_->are_finite()) statistics_->restore();
+  const BatchHealth health = agree_on_health(runner, statistics_->are_finite());
+  const bool is_finite = health.bad_loss.empty();
+  if (!is_finite || !health.has_finite_statistics) statistics_->restore();
   ++window_iters_;
+  joint_loss_ = health.mean_loss;
   if (!is_finite && !loss_scale()) {
-    log_warning("The loss is ", runner.loss(), " at ", runner.position(), ", so this batch is left out",
+    log_warning("The loss is ", health.bad_loss, " at ", runner.position(), ", so this batch is left out",
                 is_last ? " and the update is skipped" : "");
     if (is_last) finish_window(runner, {Skip::non_finite_loss, NAN});
     return;
@@ -95,7 +116,11 @@ void OptimizerHook::run_micro_step(Runner& runner, bool is_last) {
       parameter.grad().mul_(factor / window_factor_);
   }
   window_factor_ = factor;
-  backward(runner, factor);
+  {
+    runner.strategy().defer_reduction(!is_last);
+    const ScopeExit reduce_again([&] { runner.strategy().defer_reduction(false); });
+    backward(runner, factor);
+  }
   // Sums in half precision would lose the smaller terms.
   for (Parameter& parameter : *parameters_) parameter.settle_grad(/*widen=*/!is_last);
   if (reports_unused_parameters_) {
@@ -105,7 +130,7 @@ void OptimizerHook::run_micro_step(Runner& runner, bool is_last) {
     }
   }
   filter_gradients(runner);
-  if (!is_last && !loss_scale() && !statistics_->empty() && !has_finite_gradients(*parameters_)) statistics_->restore();
+  if (!is_last && !loss_scale() && !statistics_->empty() && !has_finite_gradients(runner)) statistics_->restore();
 }
 
 void OptimizerHook::backward(Runner& runner, double factor) {
@@ -130,13 +155,17 @@ void OptimizerHook::filter_gradients(Runner& runner) {
 }
 
 UpdateReport OptimizerHook::step(Runner& runner) {
-  UpdateRequest request{.loss_scale = loss_scale().value_or(1), .clip = clip_};
+  UpdateRequest request{.loss_scale = loss_scale().value_or(1), .clip = clip_, .world = &runner.world()};
   if (!multiply_each_micro_step_) request.multipliers = multipliers_;
   if (runner.has_listeners(Event::before_optimizer_step)) {
-    request.on_gradients = [&] { runner.emit(Event::before_optimizer_step); };
+    request.on_gradients = [&] {
+      runner.emit(Event::before_optimizer_step);
+      runner.strategy().release_parameters();
+    };
   }
+  const at::Tensor loss = runner.outputs().loss.detach().new_full({}, joint_loss_);
   for (Optimizer* optimizer : optimizers_) {
-    optimizer->set_objective({runner.outputs().loss.detach(), [this, &runner] { return evaluate_again(runner); }});
+    optimizer->set_objective({loss, [this, &runner] { return evaluate_again(runner); }});
   }
   const UpdateResult result = updater_.update(optimizers_, request);
   if (clip_ && result.is_applied) {
@@ -155,7 +184,7 @@ at::Tensor OptimizerHook::evaluate_again(Runner& runner) {
   runner.forward();
   runner.emit(Event::before_backward);
   run_micro_step(runner, /*is_last=*/true);
-  return runner.outputs().loss;
+  return runner.outputs().loss.detach().new_full({}, agree_on_health(runner, true).mean_loss);
 }
 
 void OptimizerHook::finish_window(Runner& runner, UpdateReport report) {
@@ -178,14 +207,7 @@ void OptimizerHook::after_run(Runner& runner) {
 }
 
 void OptimizerHook::serialize(State& state) {
-  TensorMap gradients;
-  for (const Parameter& parameter : *parameters_) {
-    if (!state.is_loading() && parameter.grad().defined()) gradients.set(parameter.name, parameter.grad());
-  }
-  state("gradients", gradients)("window_iters", window_iters_)("window_factor", window_factor_);
-  state("skipped_in_a_row", skipped_in_a_row_);
-  if (!state.is_loading()) return;
-  for (const auto& [name, gradient] : gradients) parameters_->at(name).set_grad(gradient);
+  state("window_iters", window_iters_)("window_factor", window_factor_)("skipped_in_a_row", skipped_in_a_row_);
 }
 
 }  // namespace hookline

@@ -59,6 +59,7 @@ class HOOKLINE_API OptimizerHook : public Hook {
   bool multiply_each_micro_step_;
   int64_t max_skipped_updates_;
   bool reports_unused_parameters_;
+  std::optional<double> bucket_mb_;
   /// For each optimizer, a piece of the names of the losses that it minimises. Empty for the total loss.
   OrderedMap<std::string> losses_of_;
 
@@ -74,6 +75,8 @@ class HOOKLINE_API OptimizerHook : public Hook {
   int64_t window_iters_ = 0;
   double window_factor_ = 1;
   int64_t skipped_in_a_row_ = 0;
+  /// The mean of the ranks' losses for the current batch.
+  double joint_loss_ = 0;
 };
 
 }  // namespace hookline

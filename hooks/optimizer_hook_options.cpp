@@ -62,9 +62,8 @@ OptimizerHook::OptimizerHook(const Config& config)
                  concat("needs one rate for each of multiply_key's ", multiply_keys_.size(), " keys"));
   const Config losses = config.section("losses");
   for (const std::string& name : losses.keys()) losses_of_.set(name, losses.get<std::string>(name));
-  if (!config.get("coalesce", true)) log_warning(config.where("coalesce"), ": has no effect in one process");
-  if (config.get("bucket_size_mb", -1.0) > 0)
-    log_warning(config.where("bucket_size_mb"), ": has no effect in one process");
+  if (const double size = config.get("bucket_size_mb", -1.0); size > 0) bucket_mb_ = size;
+  if (!config.get("coalesce", true)) bucket_mb_ = 0;
 }
 
 OptimizerHook::~OptimizerHook() = default;
@@ -73,6 +72,9 @@ void OptimizerHook::on_register(Runner& runner) {
   parameters_ = &runner.parameters();
   statistics_ = std::make_unique<NormStatistics>(runner.parameters());
   match_keys();
+  if (bucket_mb_ && !runner.strategy().set_bucket_size(*bucket_mb_)) {
+    log_warning(config_.where(*bucket_mb_ > 0 ? "bucket_size_mb" : "coalesce"), ": has no effect without DDP");
+  }
   if (!runner.optimizers().empty()) adopt_optimizers(runner);
 }
 

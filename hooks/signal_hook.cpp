@@ -4,33 +4,33 @@
 #include <ctime>
 #include <unistd.h>
 
+#include <hookline/parallel/signals.h>
+
 namespace hookline {
 namespace {
-
-constexpr int kSignalStatus = 128;
-
-// `timeout` signals its child and then the whole group. That is one request, and must not pass for an impatient second.
-constexpr int64_t kEchoNanoseconds = 10'000'000;
 
 std::atomic<int> stop_signal = 0;
 std::atomic<int64_t> stop_time = 0;
 std::atomic<bool> save_wanted = false;
 
-void on_signal(int number) {
+void on_signal(int number, siginfo_t* details, void* /*context*/) {
   if (number == SIGUSR1) {
     save_wanted = true;
     return;
   }
+  int none = 0;
+  stop_signal.compare_exchange_strong(none, number);
+  if (details->si_code == SI_QUEUE) return;  // From our launcher, which acts on a second signal itself.
   timespec clock{};
   clock_gettime(CLOCK_MONOTONIC, &clock);
   const int64_t now = clock.tv_sec * 1'000'000'000 + clock.tv_nsec;
   int64_t first = 0;
-  if (stop_time.compare_exchange_strong(first, now)) {
-    stop_signal = number;
-  } else if (now - first > kEchoNanoseconds) {
+  if (!stop_time.compare_exchange_strong(first, now) && std::chrono::nanoseconds(now - first) > kSignalEcho) {
     _exit(kSignalStatus + number);
   }
 }
+
+const char* name_of(int number) { return number == SIGINT ? "SIGINT" : "SIGTERM"; }
 
 }  // namespace
 
@@ -40,8 +40,8 @@ void SignalHook::before_run(Runner& /*runner*/) {
   stop_time = 0;
   save_wanted = false;
   struct sigaction action{};
-  action.sa_handler = on_signal;
-  action.sa_flags = SA_RESTART;
+  action.sa_sigaction = on_signal;
+  action.sa_flags = SA_RESTART | SA_SIGINFO;
   auto& previous = previous_.emplace();
   for (size_t i = 0; i < kSignals.size(); ++i) sigaction(kSignals.at(i), &action, &previous.at(i));
 }
@@ -61,7 +61,14 @@ void SignalHook::poll(Runner& runner) {
   if ((save_wanted.exchange(false) || number != 0) && !runner.checkpoint_dir().empty()) runner.request_checkpoint();
   if (number == 0) return;
   exit_status_ = kSignalStatus + number;
-  runner.request_stop(number == SIGINT ? "SIGINT" : "SIGTERM");
+  runner.request_stop(name_of(number));
+}
+
+// Another rank may have had the signal.
+void SignalHook::after_run(Runner& runner) {
+  for (const int number : {SIGTERM, SIGINT}) {
+    if (runner.stop_reason() == name_of(number)) exit_status_ = kSignalStatus + number;
+  }
 }
 
 }  // namespace hookline

@@ -18,6 +18,7 @@ class HOOKLINE_API SignalHook : public Hook {
 
   Priority default_priority() const override { return Priority::LOWEST; }
   void before_run(Runner& runner) override;
+  void after_run(Runner& runner) override;
   void after_iter(Runner& runner) override;
   void after_epoch(Runner& runner) override;
 

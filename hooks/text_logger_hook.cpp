@@ -29,6 +29,7 @@ Value to_json_line(const LogRecord& record) {
 }  // namespace
 
 void TextLoggerHook::before_run(Runner& runner) {
+  if (runner.rank() != 0) return;
   has_bar_ = terminal_width() > 0;
   first_iter_ = runner.iter();
   started_ = Clock::now();

@@ -19,6 +19,8 @@ class Accuracy final : public Metric {
     samples_ += static_cast<double>(classes.numel());
   }
 
+  bool needs(std::string_view field) const override { return field == "labels"; }
+
   Scalars finish() override {
     Scalars scores;
     for (size_t i = 0; i < topk_.size(); ++i)

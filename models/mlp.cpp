@@ -2,9 +2,11 @@
 
 #include <torch/nn/modules.h>
 
+#include <hookline/core/block.h>
 #include <hookline/core/model.h>
 #include <hookline/models/builtins.h>
 #include <hookline/models/labels.h>
+#include <hookline/parallel/sync_batch_norm.h>
 
 namespace hookline {
 namespace {
@@ -37,7 +39,7 @@ class Mlp final : public Model {
                      "must be two or more widths of at least 1");
       config.require(dropout >= 0 && dropout < 1, "dropout", "must be at least 0 and below 1");
       const Config norm = config.section("norm_cfg");
-      norm.choice("type", {"BN1d"});
+      syncs_norm = norm.choice("type", {"BN1d", "SyncBN"}) == "SyncBN";
       norm_eps = norm.get("eps", 1e-5);
       norm_momentum = norm.get("momentum", 0.1);
       trains_norm = norm.get("requires_grad", true);
@@ -52,6 +54,7 @@ class Mlp final : public Model {
     double norm_eps;
     double norm_momentum;
     bool trains_norm;
+    bool syncs_norm;
   };
 
   explicit Mlp(const Options& options) : activation_(options.activation), dropout_(options.dropout) {
@@ -60,9 +63,12 @@ class Mlp final : public Model {
     for (size_t i = 1; i < options.dims.size(); ++i) {
       const bool is_normed = options.has_norm && i + 1 < options.dims.size();
       layers->push_back(layers_.emplace_back(nn::LinearOptions(options.dims[i - 1], options.dims[i]).bias(!is_normed)));
-      if (!is_normed) continue;
-      norms->push_back(norms_.emplace_back(
-          nn::BatchNorm1dOptions(options.dims[i]).eps(options.norm_eps).momentum(options.norm_momentum)));
+      std::vector<at::Tensor> members = layers_.back()->parameters();
+      if (is_normed) {
+        norms->push_back(norms_.emplace_back(make_norm(options, options.dims[i])));
+        members.insert(members.end(), {norms_.back()->weight, norms_.back()->bias});
+      }
+      blocks_.push_back(mark_block(*this, members));
     }
     for (at::Tensor& parameter : norms->parameters()) parameter.set_requires_grad(options.trains_norm);
     register_module("layers", layers);
@@ -82,6 +88,12 @@ class Mlp final : public Model {
   }
 
  private:
+  static std::shared_ptr<nn::BatchNorm1dImpl> make_norm(const Options& options, int64_t width) {
+    const auto settings = nn::BatchNorm1dOptions(width).eps(options.norm_eps).momentum(options.norm_momentum);
+    if (options.syncs_norm) return std::make_shared<SyncBatchNorm<nn::BatchNorm1dImpl>>(settings);
+    return std::make_shared<nn::BatchNorm1dImpl>(settings);
+  }
+
   at::Tensor forward(const at::Tensor& inputs) {
     at::Tensor x = inputs.dim() == 2 ? inputs : inputs.reshape({inputs.size(0), -1});
     if (!x.is_floating_point()) x = x.to(at::kFloat);
@@ -90,10 +102,12 @@ class Mlp final : public Model {
           concat("a sample has ", x.size(1), " features and the MLP's dims start with ", width, "; make them equal"));
     }
     for (size_t i = 0; i + 1 < layers_.size(); ++i) {
+      const BlockScope scope(*blocks_[i]);
       x = layers_[i](x);
       x = activation_(norms_.empty() ? x : norms_[i](x));
       if (dropout_ > 0) x = at::dropout(x, dropout_, is_training());
     }
+    const BlockScope scope(*blocks_.back());
     return layers_.back()(x).to(at::kFloat);
   }
 
@@ -101,6 +115,7 @@ class Mlp final : public Model {
   double dropout_;
   std::vector<nn::Linear> layers_;
   std::vector<nn::BatchNorm1d> norms_;
+  std::vector<std::shared_ptr<Block>> blocks_;
 };
 
 }  // namespace

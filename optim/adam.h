@@ -9,6 +9,7 @@ class HOOKLINE_API Adam : public Optimizer {
  public:
   explicit Adam(const Config& config, bool is_adamw = false);
 
+  bool can_update_shards() const override { return true; }
   std::optional<kernels::Rule> fused_rule(ParamState& state, const ParamGroup& group) override;
 
  protected:

@@ -2,13 +2,12 @@
 
 #include <vector>
 
-#include <ATen/core/Tensor.h>
-
-#include <hookline/core/api.h>
+#include <hookline/parallel/parameter.h>
 
 namespace hookline {
 
-/// The p-norm of all the tensors together. It is finite exactly if all their elements are.
-HOOKLINE_API double gradient_norm(const std::vector<at::Tensor>& gradients, double p);
+/// The p-norm of all the gradients that these parameters have. It is finite exactly if all their elements are.
+/// If they are sharded it is that of the whole gradients, and every rank must call it.
+HOOKLINE_API double gradient_norm(const std::vector<const Parameter*>& parameters, double p);
 
 }  // namespace hookline

@@ -26,16 +26,16 @@ Lamb::Lamb(const Config& config)
 }
 
 void Lamb::step() {
-  std::vector<at::Tensor> gradients;
+  std::vector<const Parameter*> parameters;
   for (ParamGroup& group : groups()) {
     // Upstream corrects the bias by the group's count of steps, even for a parameter that has missed some.
     group.options.set("step", group.options.contains("step") ? group.options.at("step").integer() + 1 : 1);
     for (const ParamState& state : group.members) {
       state.parameter->settle_grad(/*widen=*/true);
-      if (state.parameter->grad().defined()) gradients.push_back(state.parameter->grad());
+      parameters.push_back(state.parameter);
     }
   }
-  clip_divisor_ = std::max(1.0, gradient_norm(gradients, 2) / defaults().at("max_grad_norm").real());
+  clip_divisor_ = std::max(1.0, gradient_norm(parameters, 2) / defaults().at("max_grad_norm").real());
   Optimizer::step();
 }
 
@@ -52,8 +52,8 @@ void Lamb::update(const at::Tensor& weight, const at::Tensor& grad, ParamState& 
   const at::Tensor spread = square.div(correction(beta2)).sqrt_().add_(group.number("eps"));
   const at::Tensor direction = mean.div(correction(beta1)).div_(spread).add_(weight, group.number("weight_decay"));
   if (group.number("weight_decay") != 0 || group.flag("always_adapt")) {
-    const at::Tensor weight_norm = weight.norm();
-    const at::Tensor step_norm = direction.norm();
+    const at::Tensor weight_norm = state.parameter->norm(weight);
+    const at::Tensor step_norm = state.parameter->norm(direction);
     const at::Tensor trust = at::where(weight_norm.gt(0).logical_and(step_norm.gt(0)), weight_norm.div(step_norm), 1.0);
     direction.mul_(group.flag("trust_clip") ? trust.clamp_max(1) : trust);
   }

@@ -9,6 +9,7 @@ class HOOKLINE_API Lamb : public Optimizer {
  public:
   explicit Lamb(const Config& config);
 
+  bool can_update_shards() const override { return true; }
   void step() override;
 
  protected:

@@ -22,8 +22,8 @@ void Lars::update(const at::Tensor& weight, const at::Tensor& grad, ParamState& 
   const double decay = group.number("weight_decay");
   const at::Tensor direction = grad.add(weight, decay).mul_(group.lr());
   if (!group.flag("lars_exclude")) {
-    const at::Tensor weight_norm = weight.norm();
-    const at::Tensor grad_norm = grad.norm();
+    const at::Tensor weight_norm = state.parameter->norm(weight);
+    const at::Tensor grad_norm = state.parameter->norm(grad);
     const at::Tensor divisor = grad_norm.add(weight_norm, decay).add_(group.number("eps"));
     const at::Tensor has_ratio =
         group.flag("full_rate_at_zero_norm") ? weight_norm.ne(0).logical_and(grad_norm.ne(0)) : divisor.ne(0);

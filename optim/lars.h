@@ -10,6 +10,8 @@ class HOOKLINE_API Lars : public Optimizer {
  public:
   explicit Lars(const Config& config);
 
+  bool can_update_shards() const override { return true; }
+
  protected:
   void update(const at::Tensor& weight, const at::Tensor& grad, ParamState& state, const ParamGroup& group) override;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include <ATen/ops/scalar_tensor.h>
+#include <ATen/ops/zeros.h>
 #include <ATen/ops/zeros_like.h>
 #include <c10/core/GradMode.h>
 
@@ -50,16 +51,17 @@ void check_family(const Dict& defaults, const Value& saved) {
   }
 }
 
-ParamState restore_member(Parameter* parameter, const Value& saved) {
-  ParamState state{parameter};
+ParamState restore_member(const ParamState& current, const Value& saved) {
+  Parameter* parameter = current.parameter;
+  ParamState state{.parameter = parameter, .is_gathered = current.is_gathered};
   if (saved.is_null()) return state;
   for (const auto& [name, entry] : saved.dict()) {
     if (name == "step") {
       state.steps = entry.is(Value::Kind::tensor) ? entry.tensor().item<int64_t>() : entry.integer();
     } else if (entry.is(Value::Kind::tensor) && entry.tensor().sizes() == parameter->value.sizes()) {
-      state.buffer(name).copy_(entry.tensor());
+      state.buffer(name).copy_(state.is_gathered ? entry.tensor() : parameter->part(entry.tensor()));
     } else if (entry.is(Value::Kind::tensor) && saved.get("any_shape") == Value(true)) {
-      state.buffers.set(name, entry.tensor().to(parameter->value.device()));
+      state.buffers.set(name, entry.tensor().to(parameter->weight().device()));
     } else if (entry.is(Value::Kind::tensor)) {
       throw Error(concat(name, " of ", parameter->name, " is ", entry.describe(), ", not ", parameter->value.sizes()));
     }
@@ -72,8 +74,10 @@ Value save_member(const ParamState& state) {
   const auto type = state.steps < kLargestFloatStep ? at::kFloat : at::kDouble;
   Dict saved{{"step", at::scalar_tensor(state.steps, type)}};
   for (const auto& [name, buffer] : state.buffers) {
-    saved.set(name, buffer);
-    if (buffer.sizes() != state.parameter->value.sizes()) saved.set("any_shape", true);
+    const Parameter& parameter = *state.parameter;
+    const bool is_like_weight = !state.is_gathered && buffer.sizes() == parameter.weight().sizes();
+    const Value& entry = saved.set(name, is_like_weight ? parameter.for_saving(buffer) : buffer);
+    if (entry.tensor().sizes() != parameter.value.sizes()) saved.set("any_shape", true);
   }
   return saved;
 }
@@ -83,7 +87,9 @@ Value save_member(const ParamState& state) {
 const at::Tensor& ParamState::buffer(std::string_view name) {
   at::Tensor& tensor = buffers[name];
   if (!tensor.defined()) {
-    tensor = at::zeros_like(parameter->value, parameter->is_half() ? at::kFloat : parameter->value.scalar_type());
+    const at::Tensor& weight = parameter->weight();
+    tensor = is_gathered ? at::zeros(parameter->value.sizes(), weight.options().dtype(parameter->wide_type()))
+                         : at::zeros_like(weight, parameter->wide_type());
   }
   return tensor;
 }
@@ -98,6 +104,7 @@ void Optimizer::set_groups(std::vector<ParamGroup> groups) {
   for (ParamGroup& group : groups_) {
     group.options.set("initial_lr", group.lr());
     configuration_.emplace_back(group.options);
+    for (ParamState& state : group.members) state.is_gathered = state.parameter->is_sharded() && !can_update_shards();
   }
 }
 
@@ -114,9 +121,9 @@ void Optimizer::step() {
       Parameter& parameter = *state.parameter;
       parameter.settle_grad(/*widen=*/true);
       if (!parameter.grad().defined()) continue;
-      const at::Tensor weight = widen(parameter.weight());
-      update(weight, parameter.grad(), state, group);
-      if (parameter.is_half()) parameter.value.copy_(weight);
+      const at::Tensor weight = widen(state.is_gathered ? parameter.whole(parameter.weight()) : parameter.weight());
+      update(weight, state.is_gathered ? parameter.whole(parameter.grad()) : parameter.grad(), state, group);
+      weight.is_same(parameter.weight()) ? parameter.publish() : parameter.set_weight(weight);
       ++state.steps;
     }
   }
@@ -159,7 +166,7 @@ void Optimizer::load_state_dict(const Value& saved, const Value& saved_configura
   for (ParamGroup& group : restored) {
     for (ParamState& state : group.members) {
       const SavedMember* member = members.find(state.parameter->name);
-      state = restore_member(state.parameter, member != nullptr ? member->state : Value());
+      state = restore_member(state, member != nullptr ? member->state : Value());
     }
   }
   groups_ = std::move(restored);

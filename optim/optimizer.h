@@ -21,6 +21,8 @@ struct HOOKLINE_API ParamState {
   /// The updates that this parameter has had, not counting one in progress.
   int64_t steps = 0;
   TensorMap buffers;
+  /// The parameter is sharded and the optimizer cannot update shards, so the buffers have the whole shape.
+  bool is_gathered = false;
 };
 
 /// Parameters that share their options, as in PyTorch. A hook may change `options` at any time.
@@ -64,7 +66,11 @@ class HOOKLINE_API Optimizer {
   /// For the next `step`. The optimizer hook calls it.
   virtual void set_objective(const Objective& /*objective*/) {}
 
-  /// Laid out as PyTorch's. The tensors are live, not copies.
+  /// Under FSDP: whether `update` is right for flat shards, as it is if it works element by element and takes its norms
+  /// with `Parameter::norm`. If not, each weight and gradient is gathered for it, and every rank keeps the whole state.
+  virtual bool can_update_shards() const { return false; }
+
+  /// Laid out as PyTorch's. The tensors are live, not copies, and shards are as `Parameter::for_saving` gives them.
   virtual Value state_dict();
   /// The options that each group was given, before any hook changed them.
   Value configuration() const { return configuration_; }

@@ -38,34 +38,6 @@ void visit_modules(const nn::Module& module, const std::string& prefix, const Vi
 
 }  // namespace
 
-void Parameter::publish() const {
-  if (master.defined()) value.detach().copy_(master);
-}
-
-void Parameter::set_grad(const at::Tensor& gradient) {
-  clear_grad();
-  const at::Tensor copy = at::empty_like(value, is_half() ? at::kFloat : value.scalar_type()).copy_(gradient.detach());
-  (is_half() ? wide_grad : value.mutable_grad()) = copy;
-}
-
-void Parameter::clear_grad() {
-  value.mutable_grad().reset();
-  wide_grad.reset();
-}
-
-void Parameter::settle_grad(bool widen) {
-  at::Tensor& fresh = value.mutable_grad();
-  if (!fresh.defined()) return;
-  if (fresh.is_sparse()) fresh = fresh.to_dense();
-  if (wide_grad.defined()) {
-    wide_grad.add_(fresh);
-    fresh.reset();
-  } else if (widen && is_half()) {
-    wide_grad = fresh.to(at::kFloat);
-    fresh.reset();
-  }
-}
-
 std::string WeightMismatch::describe() const {
   constexpr size_t kMostShown = 8;
   std::vector<std::string> parts;
@@ -104,31 +76,39 @@ void ParameterTable::apply(const Precision& precision) {
   };
   for (Parameter& row : rows_) {
     if (!is_halved(row.value, row.kind)) continue;
-    const at::Tensor original = row.value.variable_data();
-    if (precision.master_weights) row.master = original;
-    row.value.set_data(original.to(precision.dtype));
+    row.halve(precision.dtype, precision.master_weights);
   }
   for (const auto& [name, buffer] : buffers_) {
     if (is_halved(buffer, kinds_.at(name))) buffer.set_data(buffer.to(precision.dtype));
   }
 }
 
-at::Tensor ParameterTable::find_weight(std::string_view name) const {
-  if (const size_t* row = row_of_.find(name)) return rows_[*row].weight();
+at::Tensor ParameterTable::find_tensor(std::string_view name) const {
+  if (const size_t* row = row_of_.find(name)) return rows_[*row].value;
   return buffers_.contains(name) ? buffers_.at(name) : at::Tensor();
 }
 
-Dict ParameterTable::state_dict() const {
+Dict ParameterTable::collect(Completion complete) const {
   Dict entries;
-  for (const auto& [name, kind] : kinds_) entries.set(name, widen(find_weight(name)));
+  for (const auto& [name, kind] : kinds_) {
+    if (!row_of_.contains(name)) {
+      entries.set(name, widen(buffers_.at(name)));
+      continue;
+    }
+    const Parameter& row = rows_[row_of_.at(name)];
+    entries.set(name, name == row.name ? Value((row.*complete)(widen(row.weight()))) : Value(entries.at(row.name)));
+  }
   return entries;
 }
+
+Dict ParameterTable::state_dict() const { return collect(&Parameter::whole); }
+Dict ParameterTable::state_dict_for_saving() const { return collect(&Parameter::for_saving); }
 
 WeightMismatch ParameterTable::compare(const Dict& state_dict) const {
   WeightMismatch mismatch;
   for (const auto& [name, kind] : kinds_) {
     const Value* saved = state_dict.find(name);
-    const at::Tensor own = find_weight(name);
+    const at::Tensor own = find_tensor(name);
     if (saved == nullptr) {
       // Files from before PyTorch 0.4.1 lack this counter, and PyTorch does not miss it either.
       if (!name.ends_with("num_batches_tracked")) mismatch.missing.push_back(name);
@@ -147,10 +127,13 @@ WeightMismatch ParameterTable::compare(const Dict& state_dict) const {
 
 void ParameterTable::load(const Dict& state_dict) {
   for (const auto& [name, saved] : state_dict) {
-    const at::Tensor own = find_weight(name);
+    const at::Tensor own = find_tensor(name);
     if (!own.defined() || !saved.is(Value::Kind::tensor) || saved.tensor().sizes() != own.sizes()) continue;
-    own.detach().copy_(saved.tensor());
-    if (row_of_.contains(name)) at(name).publish();
+    if (row_of_.contains(name)) {
+      at(name).set_weight(saved.tensor());
+    } else {
+      own.detach().copy_(saved.tensor());
+    }
   }
 }
 

@@ -9,6 +9,8 @@ class HOOKLINE_API RmsProp : public Optimizer {
  public:
   explicit RmsProp(const Config& config);
 
+  bool can_update_shards() const override { return true; }
+
  protected:
   void update(const at::Tensor& weight, const at::Tensor& grad, ParamState& state, const ParamGroup& group) override;
 };

@@ -9,6 +9,7 @@ class HOOKLINE_API Sgd : public Optimizer {
  public:
   explicit Sgd(const Config& config);
 
+  bool can_update_shards() const override { return true; }
   std::optional<kernels::Rule> fused_rule(ParamState& state, const ParamGroup& group) override;
 
  protected:

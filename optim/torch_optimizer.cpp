@@ -85,6 +85,7 @@ class TorchOptimizer final : public Optimizer {
       for (const at::Tensor& tensor : inner_group.params()) {
         Parameter* row = rows[tensor.unsafeGetTensorImpl()];
         if (row == nullptr) throw Error("the optimizer holds a tensor that is no parameter of the model; register it");
+        if (row->is_sharded()) throw Error("LibTorch's optimizers cannot update shards; use one of hookline's, or DDP");
         adopted.back().members.push_back({row});
         device_ = row->value.device();
       }

@@ -7,6 +7,7 @@
 #include <hookline/optim/gradient_norm.h>
 #include <hookline/optim/kernels/element_math.h>
 #include <hookline/optim/kernels/engine.h>
+#include <hookline/parallel/world.h>
 
 namespace hookline {
 namespace {
@@ -44,18 +45,33 @@ void apply_factors(const std::vector<Target>& targets) {
   }
 }
 
+/// Reduced gradients are the same on every rank, until a hook has seen them.
+bool may_differ_between_ranks(const UpdateRequest& request) {
+  return request.world != nullptr && request.world->is_launched() && request.on_gradients;
+}
+
+kernels::JoinRanks how_to_join_ranks(const Parameter& any, const UpdateRequest& request) {
+  if (any.is_sharded()) return [&world = *any.shard_world](const at::Tensor& sum) { world.all_reduce(sum); };
+  if (!may_differ_between_ranks(request)) return nullptr;
+  return [&world = *request.world](const at::Tensor& sum) {
+    world.all_reduce(sum.nan_to_num_(INFINITY, INFINITY), Reduction::max);
+  };
+}
+
 UpdateResult update_plainly(const std::vector<Optimizer*>& optimizers, const std::vector<Target>& targets,
-                            const std::optional<GradClip>& clip) {
+                            const UpdateRequest& request) {
   apply_factors(targets);
-  std::vector<at::Tensor> gradients;
-  gradients.reserve(targets.size());
-  for (const Target& target : targets) gradients.push_back(target.state->parameter->grad());
+  std::vector<const Parameter*> parameters;
+  parameters.reserve(targets.size());
+  for (const Target& target : targets) parameters.push_back(target.state->parameter);
+  const std::optional<GradClip>& clip = request.clip;
   const double p = clip ? clip->norm_type : 2;
-  const double norm = gradient_norm(gradients, p);
+  const double norm = gradient_norm(parameters, p);
   // A norm of order 0 or below stays finite when an element does not.
-  if (!std::isfinite(p > 0 ? norm : gradient_norm(gradients, 2))) return {false, norm, false};
+  const bool is_faulty = !std::isfinite(p > 0 ? norm : gradient_norm(parameters, 2));
+  if (may_differ_between_ranks(request) ? request.world->any(is_faulty) : is_faulty) return {false, norm, false};
   if (const float factor = clip ? kernels::clip_factor(norm, clip->max_norm) : 1; factor < 1) {
-    for (const at::Tensor& gradient : gradients) gradient.mul_(factor);
+    for (const Parameter* parameter : parameters) parameter->grad().mul_(factor);
   }
   for (Optimizer* optimizer : optimizers) optimizer->step();
   return {true, norm, false};
@@ -82,9 +98,11 @@ bool is_laid_out_like(const at::Tensor& tensor, const at::Tensor& model) {
 std::optional<kernels::Job> make_job(const Target& target) {
   const Parameter& parameter = *target.state->parameter;
   const at::Tensor& weight = parameter.weight();
-  const std::optional<kernels::Format> value_format = format_of(parameter.value);
+  // A shard has no half-precision copy beside it: that is made when it is gathered.
+  const at::Tensor& value = parameter.is_sharded() ? weight : parameter.value;
+  const std::optional<kernels::Format> value_format = format_of(value);
   const std::optional<kernels::Format> grad_format = format_of(parameter.grad());
-  if (!value_format || !grad_format || !is_laid_out_like(parameter.value, weight) ||
+  if (target.state->is_gathered || !value_format || !grad_format || !is_laid_out_like(value, weight) ||
       !is_laid_out_like(parameter.grad(), weight)) {
     return std::nullopt;
   }
@@ -97,7 +115,7 @@ std::optional<kernels::Job> make_job(const Target& target) {
                       .size = weight.numel(),
                       .grad = parameter.grad().const_data_ptr(),
                       .full = weight.scalar_type() == at::kFloat ? weight.data_ptr<float>() : nullptr,
-                      .half = parameter.is_half() ? parameter.value.data_ptr() : nullptr,
+                      .half = value.scalar_type() != at::kFloat ? value.data_ptr() : nullptr,
                       .grad_factor = target.factor,
                       .grad_format = *grad_format,
                       .half_format = *value_format};
@@ -109,13 +127,13 @@ struct Updater::Fusion {
   /// False if some parameter cannot be fused.
   bool plan(const std::vector<Target>& targets) {
     if (targets.empty()) return false;
-    const c10::Device wanted = targets.front().state->parameter->value.device();
+    const c10::Device wanted = targets.front().state->parameter->weight().device();
     if (device != wanted) engine = kernels::make_engine(wanted);
     device = wanted;
     jobs.clear();
     for (const Target& target : targets) {
       const std::optional<kernels::Job> job = engine ? make_job(target) : std::nullopt;
-      if (!job || target.state->parameter->value.device() != wanted) return false;
+      if (!job || target.state->parameter->weight().device() != wanted) return false;
       jobs.push_back(*job);
     }
     return true;
@@ -138,15 +156,16 @@ UpdateResult Updater::update(const std::vector<Optimizer*>& optimizers, const Up
   }
   const c10::NoGradGuard no_grad;
   if ((request.clip && request.clip->norm_type != 2) || !fusion_->plan(targets)) {
-    return update_plainly(optimizers, targets, request.clip);
+    return update_plainly(optimizers, targets, request);
   }
-  const kernels::Verdict verdict =
-      fusion_->engine->run(fusion_->jobs, request.clip ? request.clip->max_norm : INFINITY);
+  const kernels::Verdict verdict = fusion_->engine->run(fusion_->jobs, request.clip ? request.clip->max_norm : INFINITY,
+                                                        how_to_join_ranks(*targets.front().state->parameter, request));
   if (verdict.is_finite) {
     for (const Target& target : targets) {
       ++target.state->steps;
       // So that autograd notices a backward pass through weights that have changed since its forward pass.
-      target.state->parameter->value.unsafeGetTensorImpl()->bump_version();
+      const Parameter& parameter = *target.state->parameter;
+      (parameter.is_sharded() ? parameter.master : parameter.value).unsafeGetTensorImpl()->bump_version();
     }
   }
   return {verdict.is_finite, verdict.norm, true};

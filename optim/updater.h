@@ -22,6 +22,8 @@ struct UpdateRequest {
   std::optional<GradClip> clip;
   /// If set, it is called once the gradients are unscaled and multiplied in place, and may change them.
   std::function<void()> on_gradients;
+  /// The ranks that make this update together, if there are several. They all apply it, or none does.
+  const World* world = nullptr;
 };
 
 struct UpdateResult {

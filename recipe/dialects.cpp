@@ -21,8 +21,8 @@ std::string detect_dialect(const Config& config) {
 
 /// An unread top-level key passes for a helper variable. These change what upstream does, so they must not.
 void reject_unsupported(const Config& config) {
-  for (const char* key : {"momentum_config", "ema", "sync_bn", "model_wrapper_cfg", "param_scheduler", "default_hooks",
-                          "randomness", "auto_scale_lr", "sampler", "oss_work_dir", "checkpoint_sync_export"}) {
+  for (const char* key : {"momentum_config", "ema", "param_scheduler", "default_hooks", "randomness", "auto_scale_lr",
+                          "sampler", "oss_work_dir", "checkpoint_sync_export"}) {
     const Value value = config.get<Value>(key, nullptr);
     if (!value.is_null() && value != Value(false))
       throw ConfigError(config.where(key) + ": is not supported; remove it");
@@ -96,6 +96,7 @@ RecipeSpec translate(const Config& config, const TranslationOptions& options) {
   translate_optimizers(config, spec);
   translate_hooks(config, options, spec);
   translate_data(config, options, spec);
+  translate_parallelism(config, spec);
   return spec;
 }
 

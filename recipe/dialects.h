@@ -5,6 +5,8 @@
 #include <vector>
 
 #include <hookline/core/config.h>
+#include <hookline/parallel/strategy.h>
+#include <hookline/parallel/world.h>
 
 namespace hookline {
 
@@ -46,6 +48,10 @@ struct RecipeSpec {
   /// In the order of registration.
   std::vector<HookSpec> hooks;
   std::vector<EvalSpec> evaluations;
+  WorldOptions world;
+  ParallelOptions parallel;
+  /// Whether the recipe names NCCL, and does not merely leave the choice to us.
+  bool asks_for_nccl = false;
 };
 
 struct TranslationOptions {
@@ -59,8 +65,12 @@ RecipeSpec translate(const Config& config, const TranslationOptions& options);
 
 // The parts of `translate`.
 void translate_data(const Config& config, const TranslationOptions& options, RecipeSpec& spec);
+void translate_parallelism(const Config& config, RecipeSpec& spec);
 void translate_optimizers(const Config& config, RecipeSpec& spec);
 void translate_hooks(const Config& config, const TranslationOptions& options, RecipeSpec& spec);
+
+/// The job's port, for a launcher that names none.
+int read_port(const Config& config);
 
 /// A view of `config` without `keys`, and a dict of those of them that it had.
 std::pair<Config, Config> split_off(const Config& config, const std::vector<std::string>& keys);

@@ -84,7 +84,7 @@ Config translate_evaluator(const Config& evaluator) {
 
 void add_easycv_evaluations(const Config& config, const DataSection& data, RecipeSpec& spec) {
   const Config hook = take_save_best(config.section("eval_config"), spec);
-  hook.get_optional<bool>("gpu_collect");  // This and dist_eval concern several processes only.
+  hook.get_optional<bool>("gpu_collect");  // Whatever this and dist_eval say, the ranks share the work.
   for (const Config& pipeline : config.get<std::vector<Config>>("eval_pipelines")) {
     pipeline.choice("mode", {"test"});
     pipeline.get_optional<bool>("dist_eval");

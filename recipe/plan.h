@@ -11,8 +11,10 @@ class DeferredLoader final : public Loader {
   DeferredLoader(Builder<Dataset> dataset, LoaderOptions options, std::string place)
       : dataset_(std::move(dataset)), options_(options), place_(std::move(place)) {}
 
-  void open();
+  void open(const World& world);
 
+  void split(int rank, int ranks) override { loader_->split(rank, ranks); }
+  int64_t padding() const override { return loader_->padding(); }
   int64_t size() const override { return loader_->size(); }
   void start(const Pass& pass) override { loader_->start(pass); }
   Batch next() override { return loader_->next(); }
@@ -43,6 +45,8 @@ struct Recipe::Plan {
   std::string dialect;
   Config config;
   RunnerOptions runner;
+  std::optional<Membership> membership;
+  WorldOptions world;
   bool is_deterministic = false;
   bool benchmarks_cudnn = false;
   std::string load_from;

@@ -4,12 +4,12 @@
 
 #include <ATen/Context.h>
 
+#include <hookline/core/device.h>
 #include <hookline/hooks/eval_hook.h>
 #include <hookline/optim/grouping.h>
 #include <hookline/recipe/dialects.h>
 #include <hookline/recipe/plan.h>
 #include <hookline/recipe/plugins.h>
-#include <hookline/runner/process_setup.h>
 
 namespace hookline {
 namespace {
@@ -31,12 +31,24 @@ RunnerOptions read_runner_options(const Config& config) {
                         .seed = seed ? *seed : std::random_device()() % (1U << 31U),
                         .channels_last = config.get_optional<bool>("channels_last")};
   config.require(!options.work_dir.empty(), "work_dir", "must name a folder");
+  return options;
+}
+
+c10::Device check_device(const Config& config, const std::string& name, int local_rank) {
   try {
-    resolve_device(options.device);
+    return resolve_device(name, local_rank);
   } catch (const ConfigError& error) {
     throw ConfigError(concat(config.where("device"), ": ", error.what()));
   }
-  return options;
+}
+
+void explain_parallelism(const Config& config, const RecipeSpec& spec, bool is_launched, c10::Device device) {
+  const bool is_sharded = spec.parallel.sharding != Sharding::none;
+  if (is_sharded && !is_launched)
+    log_info(config.where("model_wrapper_cfg"), ": shards nothing in one process; see --nproc");
+  if (!is_launched || !device.is_cpu()) return;
+  if (spec.asks_for_nccl) log_info(config.where("dist_params"), ": nccl needs GPUs, so this run on the CPU uses Gloo");
+  if (spec.parallel.cpu_offload) log_warning(config.where("model_wrapper_cfg"), ": cpu_offload has no effect on a CPU");
 }
 
 std::vector<Phase> read_workflow(const Config& config) {
@@ -84,9 +96,13 @@ Recipe::Recipe(const Config& config, Registries& registries, const RecipeOptions
     : plan_(std::make_unique<Plan>()) {
   Plan& plan = *plan_;
   plan.config = config;
+  plan.membership = Membership::from_environment(options.launcher, read_port(config));
+  const Membership member = plan.membership.value_or(Membership());
   apply_log_level(config);
+  if (member.rank != 0) set_log_level(LogLevel::error);
   load_custom_imports(config, registries);
   plan.runner = read_runner_options(config);
+  const c10::Device device = check_device(config, plan.runner.device, member.local_rank);
   const uint64_t seed = plan.runner.seed.value_or(0);
   at::manual_seed(seed);  // Now, since a plugin's model may draw its weights as soon as its options are read.
   plan.is_deterministic = config.get("deterministic", false);
@@ -101,6 +117,10 @@ Recipe::Recipe(const Config& config, Registries& registries, const RecipeOptions
                          .evaluates = options.evaluates,
                          .has_val_phase = std::ranges::count(plan.workflow, Mode::val, &Phase::mode) > 0});
   plan.dialect = spec.dialect;
+  plan.world = spec.world;
+  plan.world.device = plan.runner.device;
+  plan.runner.parallel = spec.parallel;
+  explain_parallelism(config, spec, plan.membership.has_value(), device);
   plan.runner.length = *registries.runners.build(spec.runner);
   plan.model = registries.models.prepare(config.get<Config>("model"));
 

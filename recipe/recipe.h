@@ -6,6 +6,7 @@
 #include <vector>
 
 #include <hookline/core/registries.h>
+#include <hookline/parallel/launcher.h>
 #include <hookline/runner/runner.h>
 
 namespace hookline {
@@ -15,6 +16,7 @@ struct RecipeOptions {
   /// Chooses the mixed-precision form of the optimizer hook.
   bool mixed_precision = false;
   bool evaluates = true;
+  Launcher launcher = Launcher::none;
 };
 
 /// A config that has been translated and checked, down to the last option of each component. No data has been read
@@ -29,12 +31,16 @@ class HOOKLINE_API Recipe {
   /// "mmcv" or "easycv".
   const std::string& dialect() const;
 
-  /// Builds everything, resumes if asked to, and runs. Call it once. Returns the exit status: 0, or 128 plus the signal
-  /// that stopped the run. `prepare` sees the runner just before any checkpoint is resumed, and may add hooks.
+  /// Joins the job if there is one, builds everything, resumes if asked to, and runs. Call it once. Returns the exit
+  /// status: 0, or 128 plus the signal that stopped the run. `prepare` sees the runner just before any checkpoint is
+  /// resumed, and may add hooks.
   int train(const std::function<void(Runner&)>& prepare = nullptr);
 
  private:
   struct Plan;
+
+  int run(const std::shared_ptr<World>& world, const std::function<void(Runner&)>& prepare) const;
+
   std::unique_ptr<Plan> plan_;
 };
 

@@ -10,6 +10,7 @@
 #include <hookline/hooks/signal_hook.h>
 #include <hookline/optim/grouping.h>
 #include <hookline/recipe/plan.h>
+#include <hookline/runner/rank_values.h>
 
 namespace hookline {
 namespace {
@@ -53,13 +54,15 @@ std::vector<Parameter*> parameters_of(Runner& runner, const std::string& child, 
 
 }  // namespace
 
-void DeferredLoader::open() {
+void DeferredLoader::open(const World& world) {
   try {
     const std::shared_ptr<Dataset> dataset = dataset_();
     loader_ = std::make_unique<DataLoader>(dataset, options_);
     if (dataset->size() < 1) throw Error("the dataset is empty");
+    require_same(world, Dict{{"samples", dataset->size()}}, "dataset");
+    split(world.rank(), world.size());
     if (size() > 0) return;
-    throw Error(concat("its ", dataset->size(), " samples do not fill a batch of ", options_.batch_size,
+    throw Error(concat("its ", dataset->size(), " samples do not fill a batch of ", options_.batch_size * world.size(),
                        "; lower the batch size, or set drop_last to false"));
   } catch (...) {
     rethrow_with_context(place_);
@@ -67,12 +70,25 @@ void DeferredLoader::open() {
 }
 
 int Recipe::train(const std::function<void(Runner&)>& prepare) {
+  const std::optional<Membership>& membership = plan_->membership;
+  const auto world = membership ? std::make_shared<World>(*membership, plan_->world) : std::make_shared<World>();
+  try {
+    require_same(*world, Dict{{"seed", plan_->config.peek().get("seed")}}, "config");
+    return run(world, prepare);
+  } catch (...) {
+    std::rethrow_exception(world->report_failure(std::current_exception()));
+  }
+}
+
+int Recipe::run(const std::shared_ptr<World>& world, const std::function<void(Runner&)>& prepare) const {
   const Plan& plan = *plan_;
   choose_algorithms(plan.is_deterministic, plan.benchmarks_cudnn);
   // Declared first, so that signals stay caught until the runner has finished writing.
   const auto signals = std::make_shared<SignalHook>();
-  Runner runner(plan.model(), plan.runner);
-  for (const std::shared_ptr<DeferredLoader>& loader : plan.loaders) loader->open();
+  RunnerOptions options = plan.runner;
+  options.world = world;
+  Runner runner(plan.model(), options);
+  for (const std::shared_ptr<DeferredLoader>& loader : plan.loaders) loader->open(*world);
 
   for (const auto& [name, place, optimizer, grouping] : plan.optimizers) {
     const std::vector<Parameter*> rows = parameters_of(runner, name, place);
@@ -93,7 +109,7 @@ int Recipe::train(const std::function<void(Runner&)>& prepare) {
   }
   Dict resolved = plan.runner.config.dict();
   resolved.set("seed", runner.seed());
-  write_resolved_config(plan.config, resolved, runner.work_dir());
+  if (runner.rank() == 0) write_resolved_config(plan.config, resolved, runner.work_dir());
   runner.run(plan.workflow);
   return signals->exit_status();
 }

@@ -14,6 +14,8 @@ at::Tensor mean_of(const at::Tensor& tensor) {
 
 void add_to(at::Tensor& sum, const at::Tensor& term) { sum = sum.defined() ? sum + term : term; }
 
+}  // namespace
+
 int64_t count_samples(const Batch& batch) {
   for (const auto& [name, field] : batch) {
     if (field.dim() > 0) return field.size(0);
@@ -21,7 +23,10 @@ int64_t count_samples(const Batch& batch) {
   return 1;
 }
 
-}  // namespace
+void Runner::Impl::log_value(std::string_view name, double value, double weight) {
+  if (validation == nullptr) return log_buffer.update(name, value, weight);
+  if (!validation->is_padding) validation->log_buffer.update(name, value, weight);
+}
 
 void Runner::Impl::fetch_batch(Loader& loader) {
   outputs = {};
@@ -30,34 +35,42 @@ void Runner::Impl::fetch_batch(Loader& loader) {
   for (auto& [name, field] : batch) field = field.to(field.options().device(device), /*non_blocking=*/true);
 }
 
-void Runner::Impl::compute_losses() {
+void Runner::Impl::run_model(const std::function<void()>& forward) {
   precision.cast_inputs(batch);
   outputs = {.num_samples = count_samples(batch)};
   try {
-    const AutocastScope autocast(precision, device.type());
+    if (options.parallel.broadcast_buffers && validation == nullptr) broadcast_buffers();
+    strategy->before_forward();
+    {
+      const AutocastScope autocast(precision, device.type());
+      forward();
+    }
+    strategy->after_forward();
+  } catch (...) {
+    rethrow_with_context("the model failed at " + runner.position());
+  }
+}
+
+void Runner::Impl::compute_losses() {
+  run_model([&] {
     for (const auto& [name, tensor] : model->loss(batch)) {
       if (!tensor.defined()) throw Error(concat("its output ", in_quotes(name), " is an undefined tensor"));
       const at::Tensor& mean = outputs.values.set(name, mean_of(tensor));
       if (contains(name, "loss")) add_to(outputs.loss, mean);
     }
-  } catch (...) {
-    rethrow_with_context("the model failed at " + runner.position());
-  }
+  });
+  std::vector<at::Tensor> roots{outputs.loss};
   const auto weight = static_cast<double>(outputs.num_samples);
   for (const auto& [name, mean] : outputs.values) {
-    if (name != "loss") current_log_buffer().update(name, mean.item<double>(), weight);
+    roots.push_back(mean);
+    if (name != "loss") log_value(name, mean.item<double>(), weight);
   }
-  if (outputs.loss.defined()) current_log_buffer().update("loss", outputs.loss.item<double>(), weight);
+  if (outputs.loss.defined()) log_value("loss", outputs.loss.item<double>(), weight);
+  strategy->expect_backward(roots);
 }
 
 void Runner::Impl::compute_predictions() {
-  precision.cast_inputs(batch);
-  try {
-    const AutocastScope autocast(precision, device.type());
-    outputs = {.predictions = widen(model->predict(batch)), .num_samples = count_samples(batch)};
-  } catch (...) {
-    rethrow_with_context("the model failed to predict at " + runner.position());
-  }
+  run_model([&] { outputs.predictions = widen(model->predict(batch)); });
 }
 
 void Runner::forward() {
@@ -78,6 +91,7 @@ void Runner::add_loss(const std::string& name, const at::Tensor& term) {
   log("loss", outputs.loss.defined());
   add_to(outputs.values[name], mean);
   add_to(outputs.loss, mean);
+  strategy().expect_backward({mean});
 }
 
 }  // namespace hookline

@@ -1,5 +1,9 @@
 #include <hookline/runner/log_buffer.h>
 
+#include <cstring>
+
+#include <hookline/parallel/world.h>
+
 namespace hookline {
 
 Scalars LogBuffer::Window::take() {
@@ -9,6 +13,24 @@ Scalars LogBuffer::Window::take() {
   }
   sums_.clear();
   return averages;
+}
+
+Scalars LogBuffer::Window::take(const World& world) {
+  if (world.size() == 1) return take();
+  // Ranks may have logged different names, so each sum travels with its own.
+  std::string packed;
+  for (const auto& [name, sum] : std::exchange(sums_, {})) {
+    packed.append(reinterpret_cast<const char*>(&sum), sizeof sum).append(name.substr(0, name.find('\0'))) += '\0';
+  }
+  for (const std::string& theirs : world.all_gather(packed)) {
+    for (size_t at = 0; at < theirs.size(); at = theirs.find('\0', at + sizeof(Sum)) + 1) {
+      Sum part;
+      std::memcpy(&part, &theirs[at], sizeof part);
+      Sum& sum = sums_[&theirs[at + sizeof part]];
+      sum = {sum.total + part.total, sum.weight + part.weight};
+    }
+  }
+  return take();
 }
 
 std::shared_ptr<LogBuffer::Window> LogBuffer::open_window() {

@@ -9,6 +9,8 @@
 
 namespace hookline {
 
+class World;
+
 /// Collects the scalars of each iteration for the loggers. It keeps sums and no history, so its size depends only on
 /// the number of names.
 class HOOKLINE_API LogBuffer {
@@ -18,6 +20,8 @@ class HOOKLINE_API LogBuffer {
    public:
     /// Returns the averages, and starts afresh.
     Scalars take();
+    /// The same over all ranks, each of which must call it. The number of collectives does not grow with that of names.
+    Scalars take(const World& world);
 
    private:
     friend class LogBuffer;

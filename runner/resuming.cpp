@@ -2,31 +2,15 @@
 
 #include <charconv>
 
-#include <hookline/core/json.h>
+#include <hookline/core/random.h>
 #include <hookline/core/scope_exit.h>
+#include <hookline/runner/rank_values.h>
 #include <hookline/runner/runner_impl.h>
 
 namespace hookline {
 namespace {
 
 namespace fs = std::filesystem;
-
-void find_changes(const Value& before, const Value& now, const std::string& path, std::vector<std::string>& changes) {
-  if (before == now) return;
-  if (before.is(Value::Kind::dict) && now.is(Value::Kind::dict)) {
-    Dict all = before.dict();
-    for (const auto& [key, member] : now.dict()) all.set(key, member);
-    // These differ in any resume.
-    for (const char* key : {"resume_from", "auto_resume", "load_from", "work_dir", "seed"}) {
-      if (path.empty()) all.erase(key);
-    }
-    for (const std::string& key : all.keys()) {
-      find_changes(before.get(key), now.get(key), path.empty() ? key : concat(path, '.', key), changes);
-    }
-  } else {
-    changes.push_back(concat(path, ": ", to_json(before).substr(0, 200), " -> ", to_json(now).substr(0, 200)));
-  }
-}
 
 /// The N of "...iter_N.pth". mmcv's `meta` counts one less in such a file and mmengine's does not, so the name decides.
 std::optional<int64_t> iterations_in_name(const fs::path& file) {
@@ -46,6 +30,39 @@ Progress foreign_progress(const Dict& meta, const fs::path& file, bool by_epoch)
   if (named && (*named == iter || *named - 1 == iter)) return {.iter = *named};
   if (!by_epoch) return {.iter = iter};
   return {.epoch = meta.at("epoch").integer(), .iter = iter, .epoch_length = -1};
+}
+
+void report_changes(const Value& before, const Value& now) {
+  if (before.is_null() || now.is_null()) return;
+  const std::vector<std::string> expected{"resume_from", "auto_resume", "load_from", "work_dir", "seed"};
+  const std::vector<std::string> changes = differences(without_keys(before, expected), without_keys(now, expected));
+  if (!changes.empty()) log_warning("The config differs from the checkpoint's:\n  ", join(changes, "\n  ", 50));
+}
+
+/// The newest checkpoint in a folder that can be read. Throws if there are only damaged ones.
+std::optional<std::pair<Checkpoint, fs::path>> read_newest(const fs::path& folder) {
+  std::vector<std::string> damaged;
+  std::optional<std::pair<Checkpoint, fs::path>> newest;
+  for (const fs::path& file : list_checkpoints(folder, damaged)) {
+    try {
+      newest.emplace(Checkpoint::read(file), file);
+      break;
+    } catch (const Error& error) {
+      damaged.emplace_back(error.what());
+    }
+  }
+  for (const std::string& fault : damaged) log_warning("Passing over ", fault);
+  if (newest || damaged.empty()) return newest;
+  throw Error(concat(folder.string(), ": every checkpoint in it is damaged; move them away to start afresh"));
+}
+
+/// What a rank had that rank 0 did not: fields by the id of their hook.
+const Value& part_of_rank(const Value& own, int64_t rank) { return own.get("ranks").get(std::to_string(rank)); }
+
+/// An open window's gradients on one of the ranks that saved.
+const Dict& gradients_of_rank(const Value& own, int64_t rank) {
+  const Value& different = part_of_rank(own, rank).get(kRunnerId).get("gradients");
+  return (different.is_null() ? own.at("gradients") : different).dict();
 }
 
 void check_format(const Checkpoint& loaded, const Value& own) {
@@ -92,24 +109,15 @@ void Runner::resume(const fs::path& file) { impl_->resume(Checkpoint::read(file)
 
 bool Runner::auto_resume() {
   if (checkpoint_dir().empty()) throw Error("there is no folder to resume from; give the runner a work_dir");
-  std::vector<std::string> damaged;
-  std::optional<std::pair<Checkpoint, fs::path>> newest;
-  for (const fs::path& file : list_checkpoints(checkpoint_dir(), damaged)) {
-    try {
-      newest.emplace(Checkpoint::read(file), file);
-      break;
-    } catch (const Error& error) {
-      damaged.emplace_back(error.what());
-    }
+  auto newest = rank() == 0 ? read_newest(checkpoint_dir()) : std::nullopt;
+  const std::string name = world().broadcast(newest ? newest->second.filename().string() : "");
+  if (name.empty()) return false;
+  const fs::path file = checkpoint_dir() / name;
+  if (!fs::exists(file)) {
+    throw Error(file.string() + ": only rank 0 can see it; keep the work folder on a file system that all ranks share");
   }
-  for (const std::string& fault : damaged) log_warning("Passing over ", fault);
-  if (newest) {
-    impl_->resume(std::move(newest->first), newest->second);
-  } else if (!damaged.empty()) {
-    throw Error(
-        concat(checkpoint_dir().string(), ": every checkpoint in it is damaged; move them away to start afresh"));
-  }
-  return newest.has_value();
+  impl_->resume(newest ? std::move(newest->first) : Checkpoint::read(file), file);
+  return true;
 }
 
 void Runner::Impl::resume(Checkpoint loaded, const fs::path& file) {
@@ -117,10 +125,8 @@ void Runner::Impl::resume(Checkpoint loaded, const fs::path& file) {
   const Value own = loaded.other.contains("hookline") ? loaded.other.at("hookline") : Value();
   try {
     check_format(loaded, own);
-    std::vector<std::string> changes;
-    if (!own.get("config").is_null() && !options.config.is_null())
-      find_changes(own.at("config"), options.config, "", changes);
-    if (!changes.empty()) log_warning("The config differs from the checkpoint's:\n  ", join(changes, "\n  ", 50));
+    require_same(*world, Dict{{"saved_at", own.get("saved_at")}}, "checkpoint");
+    report_changes(own.get("config"), options.config);
     if (const WeightMismatch mismatch = parameters.compare(loaded.state_dict); !mismatch.empty()) {
       throw Error(concat("it belongs to another model (", mismatch.describe(), "); use --load-from to take what fits"));
     }
@@ -140,9 +146,8 @@ void Runner::Impl::resume(Checkpoint loaded, const fs::path& file) {
     restore_optimizers(loaded, own);
     parameters.load(loaded.state_dict);
     progress = saved;
-    if (!own.is_null()) unclaimed_states = own.at("hooks").dict();
+    if (!own.is_null()) restore_rank(own);
     for (const EventBus::NamedHook& hook : bus.hooks()) restore_hook(hook);
-    resumed_random_state = own.get("random");
     log_info("Resuming from ", file.string(), " after ", progress.iter, " iterations",
              seed == given_seed ? "" : concat(", with its seed, ", seed));
   } catch (...) {
@@ -167,6 +172,55 @@ void Runner::Impl::restore_optimizers(const Checkpoint& loaded, const Value& own
       rethrow_with_context("the saved state does not fit " + title);
     }
   }
+}
+
+void Runner::Impl::restore_rank(const Value& own) {
+  const bool is_same_job = own.at("world_size") == Value(world->size()) && own.at("is_sharded") == Value(is_sharded());
+  unclaimed_states = own.at("hooks").dict();
+  resumed_random_state = own.at("random");
+  restore_gradients(own, is_same_job);
+  if (!is_same_job) {
+    if (options.parallel.diff_seed && world->rank() != 0) {
+      resumed_random_state = nullptr;
+      at::manual_seed(Random(seed, progress.iter, world->rank())());
+    }
+    for (const std::string& id : unclaimed_states.keys()) {
+      if (part_of_rank(own, 1).get(id).is_null()) continue;
+      log_warning(id,
+                  " had another state on each rank, and the ranks or their sharding have changed; all take rank 0's");
+    }
+    return;
+  }
+  const Value& part = part_of_rank(own, world->rank());
+  for (auto& [id, state] : unclaimed_states) {
+    if (part.get(id).is_null()) continue;
+    Dict fields = state.dict();
+    for (const auto& [name, field] : part.at(id).dict()) fields.set(name, field);
+    state = fields;
+  }
+  const Value& of_runner = part.get(kRunnerId);
+  if (!of_runner.get("random").is_null()) resumed_random_state = of_runner.at("random");
+  if (!of_runner.get("buffers").is_null()) parameters.load(of_runner.at("buffers").dict());
+}
+
+void Runner::Impl::restore_gradients(const Value& own, bool is_same_job) {
+  for (Parameter& row : parameters) row.clear_grad();
+  if (is_same_job || own.get("ranks").is_null()) {
+    for (const auto& [name, gradient] : gradients_of_rank(own, world->rank()))
+      parameters.at(name).set_grad(gradient.tensor());
+    return;
+  }
+  // DDP's ranks had not reduced theirs yet. Their mean is what any number of ranks would have come to.
+  const int64_t ranks = own.at("world_size").integer();
+  if (ranks > kMaxRanks) throw Error("damaged: it claims too many ranks");
+  TensorMap means;
+  for (int64_t rank = 0; rank < ranks; ++rank) {
+    for (const auto& [name, gradient] : gradients_of_rank(own, rank)) {
+      const at::Tensor share = widen(gradient.tensor()) / ranks;
+      means.set(name, means.contains(name) ? means.at(name) + share : share);
+    }
+  }
+  for (const auto& [name, mean] : means) parameters.at(name).set_grad(mean);
 }
 
 void Runner::Impl::restore_hook(const EventBus::NamedHook& hook) {

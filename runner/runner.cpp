@@ -4,6 +4,7 @@
 
 #include <ATen/CPUGeneratorImpl.h>
 
+#include <hookline/core/device.h>
 #include <hookline/optim/half_emulation.h>
 #include <hookline/runner/process_setup.h>
 #include <hookline/runner/runner_impl.h>
@@ -23,7 +24,8 @@ Optimizer& find_optimizer(const OrderedMap<std::shared_ptr<Optimizer>>& optimize
 Runner::Impl::Impl(Runner& runner, std::shared_ptr<Model> model, RunnerOptions options)
     : runner(runner),
       options(std::move(options)),
-      device(resolve_device(this->options.device)),
+      world(this->options.world ? this->options.world : std::make_shared<World>()),
+      device(resolve_device(this->options.device, world->local_rank())),
       model(std::move(model)),
       parameters(*this->model, device, this->options.channels_last.value_or(this->model->prefers_channels_last())),
       seed(this->options.seed.value_or(at::detail::getDefaultCPUGenerator().current_seed())) {}
@@ -33,9 +35,11 @@ Runner::Runner(std::shared_ptr<Model> model, RunnerOptions options) {
   if (options.length.count < 1) throw ConfigError("a run needs at least one epoch or iteration");
   if (options.keep_freed_memory) keep_freed_memory();
   impl_ = std::make_unique<Impl>(*this, std::move(model), std::move(options));
-  if (work_dir().empty()) return;
-  set_checkpoint_dir(work_dir());
-  impl_->log_file = std::make_unique<LogFile>(work_dir() / (timestamp() + ".log"));
+  if (!work_dir().empty()) set_checkpoint_dir(work_dir());
+  if (!work_dir().empty() && rank() == 0) {
+    impl_->log_file = std::make_unique<LogFile>(work_dir() / (timestamp() + ".log"));
+  }
+  if (world().is_launched()) impl_->join_ranks();
 }
 
 Runner::~Runner() = default;
@@ -90,7 +94,7 @@ void Runner::set_checkpoint_dir(const std::filesystem::path& folder) {
   std::error_code ignored;
   const bool is_claimed = !impl_->locks.empty() && (std::filesystem::equivalent(folder, work_dir(), ignored) ||
                                                     std::filesystem::equivalent(folder, checkpoint_dir(), ignored));
-  if (!is_claimed) impl_->locks.push_back(std::make_unique<FolderLock>(folder));
+  if (!is_claimed && rank() == 0) impl_->locks.push_back(std::make_unique<FolderLock>(folder));
   impl_->checkpoint_dir = folder;
 }
 
@@ -98,8 +102,8 @@ int64_t Runner::epoch() const { return impl_->progress.epoch; }
 int64_t Runner::iter() const { return impl_->progress.iter; }
 bool Runner::is_epoch_based() const { return impl_->options.length.by_epoch; }
 Mode Runner::mode() const { return impl_->validation != nullptr ? Mode::val : Mode::train; }
-int Runner::rank() const { return 0; }
-int Runner::world_size() const { return 1; }
+int Runner::rank() const { return world().rank(); }
+int Runner::world_size() const { return world().size(); }
 uint64_t Runner::seed() const { return impl_->seed; }
 
 int64_t Runner::inner_iter() const {
@@ -138,11 +142,21 @@ Model& Runner::model() { return *impl_->model; }
 c10::Device Runner::device() const { return impl_->device; }
 const Precision& Runner::precision() const { return impl_->precision; }
 ParameterTable& Runner::parameters() { return impl_->parameters; }
-at::Tensor Runner::gradient(std::string_view parameter) { return impl_->parameters.at(parameter).grad(); }
+const World& Runner::world() const { return *impl_->world; }
+Strategy& Runner::strategy() { return *impl_->strategy; }
 Batch& Runner::batch() { return impl_->batch; }
 Outputs& Runner::outputs() { return impl_->outputs; }
 Optimizer& Runner::optimizer(std::string_view name) { return find_optimizer(optimizers(), name); }
 const OrderedMap<std::shared_ptr<Optimizer>>& Runner::optimizers() const { return impl_->optimizers; }
+
+at::Tensor Runner::gradient(std::string_view parameter) {
+  Parameter& row = impl_->parameters.at(parameter);
+  if (!row.is_sharded() || !row.grad().defined()) return row.grad();
+  // The shard becomes a view of the whole, so that a change to the whole reaches the update.
+  at::Tensor whole = row.whole(row.grad());
+  row.wide_grad = row.part(whole);
+  return whole;
+}
 
 double Runner::loss() const {
   if (!impl_->outputs.loss.defined()) throw Error("there is no loss here; read it after a forward pass");
@@ -182,7 +196,7 @@ void Runner::set_lr(double rate, std::string_view optimizer) {
   set_lr(std::vector<double>(current_lr(optimizer).size(), rate), optimizer);
 }
 
-void Runner::log_scalar(std::string_view name, double value) { impl_->current_log_buffer().update(name, value); }
+void Runner::log_scalar(std::string_view name, double value) { impl_->log_value(name, value, 1); }
 LogBuffer& Runner::log_buffer() { return impl_->log_buffer; }
 
 void Runner::request_stop(const std::string& reason) {

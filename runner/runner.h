@@ -10,6 +10,8 @@
 #include <vector>
 
 #include <hookline/core/value.h>
+#include <hookline/parallel/strategy.h>
+#include <hookline/parallel/world.h>
 #include <hookline/runner/checkpoint.h>
 #include <hookline/runner/event.h>
 #include <hookline/runner/log_buffer.h>
@@ -53,6 +55,9 @@ struct RunnerOptions {
   bool keep_freed_memory = true;
   /// Kept in checkpoints, so that a resumed run can say what has changed.
   Value config = {};
+  /// The job that this process is a rank of. The default is a lone process.
+  std::shared_ptr<World> world = {};
+  ParallelOptions parallel = {};
 };
 
 enum class Mode : uint8_t { train, val };
@@ -101,7 +106,8 @@ class HookHandle {
 /// Use it from one thread.
 class HOOKLINE_API Runner {
  public:
-  /// Moves the model to the device, records its parameters, and claims the work folder.
+  /// Moves the model to the device, records its parameters, and claims the work folder. In a job it also checks that
+  /// the ranks agree, gives all of them rank 0's weights and seed, and leaves the log to rank 0.
   Runner(std::shared_ptr<Model> model, RunnerOptions options);
   Runner(const Runner&) = delete;
   Runner& operator=(const Runner&) = delete;
@@ -165,7 +171,9 @@ class HOOKLINE_API Runner {
   c10::Device device() const;
   const Precision& precision() const;
   ParameterTable& parameters();
-  /// Undefined if the parameter has none.
+  const World& world() const;
+  Strategy& strategy();
+  /// Undefined if the parameter has none. Under FSDP it is gathered, so every rank must ask for it.
   at::Tensor gradient(std::string_view parameter);
   /// On the device. A hook may change it in `before_train_iter` and `before_val_iter`.
   OrderedMap<at::Tensor>& batch();
@@ -176,7 +184,7 @@ class HOOKLINE_API Runner {
 
   // What it has found.
 
-  /// The total loss of the current batch.
+  /// The total loss of the current batch, on this rank.
   double loss() const;
   /// The results of the last validation or evaluation.
   const Scalars& metrics() const;
@@ -203,9 +211,10 @@ class HOOKLINE_API Runner {
   void log_scalar(std::string_view name, double value);
   /// That of training. Validation's averages arrive in `metrics()`.
   LogBuffer& log_buffer();
-  /// The current iteration is finished, and so is the epoch if that was its last.
+  /// The current iteration is finished, and so is the epoch if that was its last. One rank's request stops all.
   void request_stop(const std::string& reason);
   /// It is written in the background, once the current iteration or epoch event has reached every hook.
+  /// One rank's request is enough.
   void request_checkpoint(CheckpointRequest request = {});
 
   // For hooks that do the update themselves.

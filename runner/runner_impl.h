@@ -11,6 +11,9 @@
 
 namespace hookline {
 
+/// Stands beside the hooks' ids in what a checkpoint keeps for each rank.
+inline constexpr const char* kRunnerId = "Runner";
+
 /// All that the loops need in order to continue. It is saved whole.
 struct Progress {
   void serialize(State& state) {
@@ -46,6 +49,8 @@ struct Validation {
   int64_t inner_iter = 0;
   int64_t length = 0;
   LogBuffer log_buffer;
+  /// The current batch repeats a sample, only so that this rank keeps in step with the others.
+  bool is_padding = false;
 };
 
 /// The runner's state, shared by the files that implement it. Not part of the public API.
@@ -60,17 +65,27 @@ struct Runner::Impl {
 
   Impl(Runner& runner, std::shared_ptr<Model> model, RunnerOptions options);
 
+  // ranks.cpp
+  void join_ranks();
+  void broadcast_buffers() const;
+  void agree_on_requests();
+
   // loops.cpp
   void run_workflow(const std::vector<Phase>& workflow);
   bool is_long_enough() const;
   void train_epoch(Loader& loader);
   void train_on(Loader& loader);
   void train_one_iter(Loader& loader);
+
+  // validation.cpp
   void validate_phase(const Phase& phase);
   void validate(Loader& loader, const ValidationPlan& plan);
+  void remove_padding(int64_t rows);
+  void score(const std::vector<std::shared_ptr<Metric>>& scorers) const;
 
   // forward.cpp
   void fetch_batch(Loader& loader);
+  void run_model(const std::function<void()>& forward);
   void compute_losses();
   void compute_predictions();
 
@@ -82,13 +97,17 @@ struct Runner::Impl {
   // resuming.cpp
   void resume(Checkpoint loaded, const std::filesystem::path& file);
   void restore_optimizers(const Checkpoint& loaded, const Value& own);
+  void restore_rank(const Value& own);
+  void restore_gradients(const Value& own, bool is_same_job);
   void restore_hook(const EventBus::NamedHook& hook);
 
-  LogBuffer& current_log_buffer() { return validation != nullptr ? validation->log_buffer : log_buffer; }
+  void log_value(std::string_view name, double value, double weight);
+  bool is_sharded() const { return world->is_launched() && options.parallel.sharding != Sharding::none; }
   Pass pass(int64_t epoch, int64_t first_batch) const { return {seed, epoch, first_batch, device.is_cuda()}; }
 
   Runner& runner;
   RunnerOptions options;
+  std::shared_ptr<World> world;
   std::string timestamp = format_now("%Y%m%d_%H%M%S");
   std::filesystem::path checkpoint_dir;
   std::vector<std::unique_ptr<FolderLock>> locks;
@@ -97,6 +116,8 @@ struct Runner::Impl {
   c10::Device device;
   std::shared_ptr<Model> model;
   ParameterTable parameters;
+  std::shared_ptr<void> synchronized_norms;
+  std::shared_ptr<Strategy> strategy = std::make_shared<Strategy>();
   Precision precision;
   std::shared_ptr<void> half_emulation;
   OrderedMap<std::shared_ptr<Optimizer>> optimizers;
@@ -124,7 +145,10 @@ struct Runner::Impl {
   Value resumed_random_state;
 
   EventBus bus{runner};
-  CheckpointWriter writer;  // Last: its thread may call into hooks, and ends before they do.
+  CheckpointWriter writer{*world};  // Last: its thread may call into hooks, and ends before they do.
 };
+
+/// The samples in a batch, going by its first field that has a dimension.
+int64_t count_samples(const Batch& batch);
 
 }  // namespace hookline

@@ -25,7 +25,9 @@ void Runner::request_checkpoint(CheckpointRequest request) {
 }
 
 void Runner::Impl::reach_safe_point() {
+  strategy->release_parameters();
   writer.poll();
+  agree_on_requests();
   if (requested_checkpoints.empty()) return;
   Checkpoint checkpoint = gather_checkpoint();
   {
@@ -53,7 +55,12 @@ void Runner::Impl::reach_safe_point() {
     log_info("Saving ", request.file.string());
     if (request.is_latest) saved_iter = progress.iter;
   }
-  writer.submit(checkpoint, std::exchange(requested_checkpoints, {}));
+  Dict buffers;
+  for (const std::string& name : parameters.buffers().keys()) {
+    if (checkpoint.state_dict.contains(name)) buffers.set(name, checkpoint.state_dict.at(name));
+  }
+  hooks.set(kRunnerId, Dict{{"random", own.at("random")}, {"gradients", own.at("gradients")}, {"buffers", buffers}});
+  writer.submit(checkpoint, hooks, std::exchange(requested_checkpoints, {}));
 }
 
 Checkpoint Runner::Impl::gather_checkpoint() {
@@ -62,6 +69,10 @@ Checkpoint Runner::Impl::gather_checkpoint() {
   for (const auto& [name, optimizer] : optimizers) {
     states.set(name, optimizer->state_dict());
     configurations.set(name, optimizer->configuration());
+  }
+  Dict gradients;
+  for (const Parameter& row : parameters) {
+    if (row.grad().defined()) gradients.set(row.name, row.for_saving(row.grad()));
   }
   State position;
   progress.serialize(position);
@@ -74,12 +85,15 @@ Checkpoint Runner::Impl::gather_checkpoint() {
                                  {"seed", seed},
                                  {"time", format_now("%c")},
                                  {"hookline_version", HOOKLINE_VERSION}},
-                        .state_dict = parameters.state_dict(),
+                        .state_dict = parameters.state_dict_for_saving(),
                         .other = {{"hookline", Dict{{"format", kCheckpointFormat},
                                                     {"saved_at", now.count()},
                                                     {"config", options.config},
                                                     {"progress", position.fields()},
-                                                    {"optimizer_options", configurations}}}}};
+                                                    {"optimizer_options", configurations},
+                                                    {"gradients", gradients},
+                                                    {"world_size", world->size()},
+                                                    {"is_sharded", is_sharded()}}}}};
   if (!states.empty()) checkpoint.optimizer = states.contains("") ? states.at("") : Value(states);
   return checkpoint;
 }

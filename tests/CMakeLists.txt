@@ -17,7 +17,8 @@ set_source_files_properties(support/paths.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS
   "SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\";BINARY_DIR=\"${PROJECT_BINARY_DIR}\";PYTHON=\"${HOOKLINE_TEST_PYTHON}\"")
 
 hookline_add_plugin(everything recipe/plugins/everything.cpp)
-set(plugins everything)
+hookline_add_plugin(awkward parallel/plugins/awkward.cpp)
+set(plugins everything awkward)
 foreach(fault IN ITEMS no_entry other_abi other_torch missing_symbol duplicate)
   hookline_add_plugin(${fault} recipe/plugins/faulty.cpp)
   string(TOUPPER ${fault} macro)
@@ -43,3 +44,7 @@ endforeach()
 
 add_test(NAME KillAndResume COMMAND "${HOOKLINE_TEST_PYTHON}" "${CMAKE_CURRENT_SOURCE_DIR}/kill_and_resume.py"
   $<TARGET_FILE:hookline_command> --kills 10)
+
+add_test(NAME TwoHosts COMMAND "${HOOKLINE_TEST_PYTHON}" "${CMAKE_CURRENT_SOURCE_DIR}/two_hosts.py"
+  $<TARGET_FILE:hookline_command> --fsdp)
+set_tests_properties(TwoHosts PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)

@@ -2,6 +2,8 @@
 
 #include <csignal>
 #include <iostream>
+#include <map>
+#include <thread>
 
 #include <CLI/CLI.hpp>
 
@@ -25,6 +27,8 @@ struct Arguments {
   std::vector<std::tuple<std::string, hookline::Value, std::string>> settings;
   hookline::RecipeOptions recipe;
   std::string kind;
+  int ranks = 0;
+  std::vector<std::string> command_line;
 };
 
 /// "--work-dir" and EasyCV's "--work_dir".
@@ -62,12 +66,30 @@ void add_config_flags(CLI::App& command, Arguments& arguments) {
   add_plugin_flag(command, arguments);
 }
 
+void add_launch_flags(CLI::App& train, Arguments& arguments) {
+  using hookline::Launcher;
+  constexpr int kMostLocalRanks = 1024;
+  static const std::map<std::string, Launcher> launchers{
+      {"none", Launcher::none}, {"pytorch", Launcher::pytorch}, {"slurm", Launcher::slurm}, {"mpi", Launcher::mpi}};
+  auto* ranks = train.add_option("--nproc", arguments.ranks, "Start so many ranks on this machine")
+                    ->check(CLI::Range(1, kMostLocalRanks));
+  train
+      .add_option_function<std::string>(
+          "--launcher", [&arguments](const std::string& name) { arguments.recipe.launcher = launchers.at(name); },
+          "What has started this rank; torchrun is recognised without it")
+      ->check(CLI::IsMember(launchers))
+      ->excludes(ranks);
+  train.preparse_callback([&arguments](size_t /*left*/) { arguments.recipe.launcher = Launcher::automatic; });
+}
+
 void add_train_flags(CLI::App& train, Arguments& arguments) {
   train.add_option("config", arguments.configs, "A JSON config")->required()->expected(1)->allow_extra_args(false);
   add_setting<std::string>(train, arguments, "--work-dir", "Where logs and checkpoints go")->type_name("DIR");
   add_config_flags(train, arguments);
   add_setting<int64_t>(train, arguments, "--seed", "The default is a random one, which is logged");
   add_switch(train, arguments, "--deterministic", "Use deterministic algorithms where there is a choice");
+  add_switch(train, arguments, "--diff-seed", "Give each rank's dropout a seed of its own");
+  add_launch_flags(train, arguments);
   add_setting<std::string>(train, arguments, "--device", "auto, cpu, cuda or cuda:N");
   add_setting<std::string>(train, arguments, "--load-from", "Start from these weights")->type_name("FILE");
   auto* named =
@@ -100,16 +122,19 @@ Config load_config(const std::string& file, const Arguments& arguments) {
   return config;
 }
 
+/// In one piece, since several ranks may share the stream.
+void print_error(const std::string& message) { std::cerr << "error: " + hookline::printable(message) + "\n"; }
+
 /// Runs an action that returns an exit status, and turns what it throws into a message and a status.
 template <class Action>
 int reporting_errors(const Action& action) {
   try {
     return action();
   } catch (const hookline::ConfigError& error) {
-    std::cerr << "error: " << hookline::printable(error.what()) << '\n';
+    print_error(error.what());
     return kBadUsage;
   } catch (...) {
-    std::cerr << "error: " << hookline::printable(hookline::message_of(std::current_exception())) << '\n';
+    print_error(hookline::message_of(std::current_exception()));
     return kRunFailed;
   }
 }
@@ -118,8 +143,20 @@ int train(const Arguments& arguments) {
   // A closed pipe or a file-size limit is an error to report, and no reason to die in the middle of a run.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
-  const auto registries = make_registries(arguments);
-  return hookline::Recipe(load_config(arguments.configs.front(), arguments), *registries, arguments.recipe).train();
+  const bool is_rank = hookline::is_launched_rank();
+  if (arguments.ranks > 0 && !is_rank) return hookline::launch_ranks(arguments.ranks, arguments.command_line);
+  std::unique_ptr<hookline::Registries> registries;
+  std::optional<hookline::Recipe> recipe;
+  try {
+    registries = make_registries(arguments);
+    recipe.emplace(load_config(arguments.configs.front(), arguments), *registries, arguments.recipe);
+  } catch (const hookline::ConfigError&) {
+    // Rank 0 finds the same fault, and the launcher ends the others once it has printed it.
+    const auto member = is_rank ? hookline::Membership::from_environment(hookline::Launcher::pytorch) : std::nullopt;
+    if (member && member->rank > 0) std::this_thread::sleep_for(std::chrono::seconds(5));
+    throw;
+  }
+  return recipe->train();
 }
 
 int check(const Arguments& arguments) {
@@ -144,7 +181,7 @@ int run(int argc, char** argv) {
   CLI::App app("Trains models as mmcv and EasyCV do, on LibTorch.", "hookline");
   app.set_version_flag("--version", hookline::describe_build);
   app.require_subcommand(1);
-  Arguments arguments;
+  Arguments arguments{.command_line = {argv, argv + argc}};
   CLI::App* train_command = app.add_subcommand("train", "Train a config");
   add_train_flags(*train_command, arguments);
   CLI::App* check_command = app.add_subcommand("check", "Check configs without reading data or training");

@@ -69,7 +69,7 @@ use_conda() {
     llvm-openmp spdlog nlohmann_json libboost-headers gtest gmock cli11 zlib libzip pcre2 'libopencv>=4.10'
     ruff mypy shellcheck)
   [ -n "$conda_tool" ] || die "HOOKLINE_ROUTE=conda needs micromamba, mamba or conda on PATH"
-  # For a GPU, LibTorch comes from PyTorch's wheel on both routes, since that is what the GPU check has covered.
+  # For a GPU, LibTorch comes from PyTorch's wheel on both routes, which brings NCCL's headers with it.
   if [ -z "${HOOKLINE_LIBTORCH:-}" ] && [ "$cuda" = OFF ]; then
     has_own_torch=yes
     packages+=("pytorch=$torch_version=cpu*")

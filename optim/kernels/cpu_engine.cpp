@@ -5,6 +5,7 @@
 
 #include <ATen/Parallel.h>
 #include <ATen/Version.h>
+#include <ATen/ops/from_blob.h>
 
 #include <hookline/optim/kernels/cpu_kernels.h>
 #include <hookline/optim/kernels/element_math.h>
@@ -43,13 +44,15 @@ void for_each_chunk(std::span<Job> jobs, int64_t chunks, const Work& work) {
 
 class CpuEngine final : public Engine {
  public:
-  Verdict run(std::span<Job> jobs, double max_norm) override {
+  Verdict run(std::span<Job> jobs, double max_norm, const JoinRanks& join_ranks) override {
     const int64_t chunks = number_chunks(jobs, kChunk);
     sums_.resize(chunks);
     for_each_chunk(jobs, chunks, [&](int64_t chunk, const Job& job, int64_t begin, int64_t end) {
       sums_[chunk] = kernels_.sum_squares(job, begin, end);
     });
-    const Verdict verdict = judge(std::accumulate(sums_.begin(), sums_.end(), 0.0), max_norm);
+    double sum = std::accumulate(sums_.begin(), sums_.end(), 0.0);
+    if (join_ranks) join_ranks(at::from_blob(&sum, {1}, at::kDouble));
+    const Verdict verdict = judge(sum, max_norm);
     if (!verdict.is_finite) return verdict;
     for_each_chunk(jobs, chunks, [&](int64_t /*chunk*/, const Job& job, int64_t begin, int64_t end) {
       kernels_.update(job, begin, end, verdict.clip);

@@ -8,6 +8,7 @@
 #include <hookline/core/text.h>
 #include <hookline/optim/kernels/cuda_kernels.h>
 #include <hookline/optim/kernels/engine.h>
+#include <hookline/parallel/bytes.h>
 
 namespace hookline::kernels {
 namespace {
@@ -28,6 +29,8 @@ class Scratch {
     return static_cast<T*>(memory_.data_ptr());
   }
 
+  at::Tensor as(c10::ScalarType type, int64_t count) const { return from_bytes(memory_, {count}, type); }
+
  private:
   at::TensorOptions options_;
   at::Tensor memory_;
@@ -37,7 +40,7 @@ class CudaEngine final : public Engine {
  public:
   explicit CudaEngine(c10::Device device) : device_(device) {}
 
-  Verdict run(std::span<Job> jobs, double max_norm) override {
+  Verdict run(std::span<Job> jobs, double max_norm, const JoinRanks& join_ranks) override {
     const c10::cuda::CUDAGuard on_device(device_);
     const c10::cuda::CUDAStream stream = c10::cuda::getCurrentCUDAStream();
     const int64_t count = std::ssize(jobs);
@@ -49,7 +52,14 @@ class CudaEngine final : public Engine {
 
     std::memcpy(staged_jobs, jobs.data(), jobs.size_bytes());
     check(cudaMemcpyAsync(device_jobs, staged_jobs, jobs.size_bytes(), cudaMemcpyHostToDevice, stream));
-    check(launch_check(plan, max_norm, stream));
+    check(launch_sums(plan, stream));
+    if (join_ranks) {
+      const at::Tensor sum = sums_.as(at::kDouble, chunks).sum(0, /*keepdim=*/true);
+      join_ranks(sum);
+      check(launch_verdict(sum.const_data_ptr<double>(), 1, max_norm, plan.verdict, stream));
+    } else {
+      check(launch_verdict(plan.sums, chunks, max_norm, plan.verdict, stream));
+    }
     check(cudaMemcpyAsync(verdict, plan.verdict, sizeof(Verdict), cudaMemcpyDeviceToHost, stream));
     verdict_arrived_.record(stream);
     check(launch_update(plan, stream));

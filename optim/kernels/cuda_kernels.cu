@@ -65,12 +65,13 @@ __global__ void __launch_bounds__(kThreads) sum_squares(CudaPlan plan) {
 }
 
 /// One block and no atomics, so that the sum has the same bits every time.
-__global__ void __launch_bounds__(kThreads) reach_verdict(CudaPlan plan, double max_norm) {
+__global__ void __launch_bounds__(kThreads)
+    reach_verdict(const double* sums, int64_t count, double max_norm, Verdict* verdict) {
   __shared__ BlockSum::TempStorage scratch;
   double sum = 0;
-  for (int64_t chunk = threadIdx.x; chunk < plan.chunk_count; chunk += kThreads) sum += plan.sums[chunk];
+  for (int64_t chunk = threadIdx.x; chunk < count; chunk += kThreads) sum += sums[chunk];
   sum = BlockSum(scratch).Sum(sum);
-  if (threadIdx.x == 0) *plan.verdict = judge(sum, max_norm);
+  if (threadIdx.x == 0) *verdict = judge(sum, max_norm);
 }
 
 template <Method kMethod>
@@ -105,9 +106,13 @@ __global__ void __launch_bounds__(kThreads) update(CudaPlan plan) {
 
 }  // namespace
 
-cudaError_t launch_check(const CudaPlan& plan, double max_norm, cudaStream_t stream) {
+cudaError_t launch_sums(const CudaPlan& plan, cudaStream_t stream) {
   if (plan.chunk_count > 0) sum_squares<<<plan.chunk_count, kThreads, 0, stream>>>(plan);
-  reach_verdict<<<1, kThreads, 0, stream>>>(plan, max_norm);
+  return cudaGetLastError();
+}
+
+cudaError_t launch_verdict(const double* sums, int64_t count, double max_norm, Verdict* verdict, cudaStream_t stream) {
+  reach_verdict<<<1, kThreads, 0, stream>>>(sums, count, max_norm, verdict);
   return cudaGetLastError();
 }
 

@@ -19,8 +19,8 @@ struct CudaPlan {
   Verdict* verdict;
 };
 
-/// Writes the verdict.
-cudaError_t launch_check(const CudaPlan& plan, double max_norm, cudaStream_t stream);
+cudaError_t launch_sums(const CudaPlan& plan, cudaStream_t stream);
+cudaError_t launch_verdict(const double* sums, int64_t count, double max_norm, Verdict* verdict, cudaStream_t stream);
 /// Reads the verdict, so it can be queued before the host knows it.
 cudaError_t launch_update(const CudaPlan& plan, cudaStream_t stream);
 

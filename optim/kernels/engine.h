@@ -1,13 +1,17 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <span>
 
-#include <c10/core/Device.h>
+#include <ATen/core/Tensor.h>
 
 #include <hookline/optim/kernels/job.h>
 
 namespace hookline::kernels {
+
+/// Replaces this rank's sum of squares, one double on the engine's device, with the one that all ranks go by.
+using JoinRanks = std::function<void(const at::Tensor&)>;
 
 /// Runs the fused update on one device.
 class Engine {
@@ -16,7 +20,7 @@ class Engine {
 
   /// The first pass reads the gradients for their norm. The second, which does nothing if that norm is not finite,
   /// unscales, clips, steps and writes the half weights.
-  virtual Verdict run(std::span<Job> jobs, double max_norm) = 0;
+  virtual Verdict run(std::span<Job> jobs, double max_norm, const JoinRanks& join_ranks) = 0;
 };
 
 /// Null for a device that has no kernels.

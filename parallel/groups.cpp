@@ -1,0 +1,84 @@
+#include <hookline/parallel/groups.h>
+
+#include <cstdlib>
+
+#include <torch/csrc/distributed/c10d/PrefixStore.hpp>
+#include <torch/csrc/distributed/c10d/ProcessGroupGloo.hpp>
+#ifdef USE_C10D_NCCL
+#include <torch/csrc/distributed/c10d/ProcessGroupNCCL.hpp>
+#endif
+
+#include <hookline/core/device.h>
+#include <hookline/core/text.h>
+#include <hookline/parallel/network.h>
+
+namespace hookline {
+namespace {
+
+using c10d::ProcessGroupGloo;
+using BackendType = c10d::ProcessGroup::BackendType;
+
+/// The back ends' own time-outs come after the watchdog's, which can name the rank.
+std::chrono::milliseconds backend_timeout(const WorldOptions& options) {
+  return std::chrono::ceil<std::chrono::milliseconds>(options.timeout + std::chrono::seconds(10));
+}
+
+std::vector<std::shared_ptr<gloo::transport::Device>> gloo_devices(const Membership& membership) {
+  std::vector<std::shared_ptr<gloo::transport::Device>> devices;
+  if (const char* names = std::getenv("GLOO_SOCKET_IFNAME"); names != nullptr && *names != '\0') {
+    for (const std::string& name : split(names, ','))
+      devices.push_back(ProcessGroupGloo::createDeviceForInterface(name));
+    return devices;
+  }
+  // The address that reaches the store reaches the other ranks too, which the machine's own name often does not.
+  const std::string address = local_address_towards(membership.host);
+  const bool is_usable = !address.empty() && (!is_loopback(address) || stays_on_loopback(membership));
+  return {is_usable ? ProcessGroupGloo::createDeviceForHostname(address) : ProcessGroupGloo::createDefaultDevice()};
+}
+
+c10::intrusive_ptr<c10d::Backend> make_gloo(const char* name, const c10::intrusive_ptr<c10d::Store>& store,
+                                            const Membership& membership, const WorldOptions& options) {
+  const auto settings = ProcessGroupGloo::Options::create(backend_timeout(options));
+  settings->devices = gloo_devices(membership);
+  return c10::make_intrusive<ProcessGroupGloo>(c10::make_intrusive<c10d::PrefixStore>(name, store), membership.rank,
+                                               membership.size, settings);
+}
+
+}  // namespace
+
+Groups::Groups(const c10::intrusive_ptr<c10d::Store>& store, const Membership& membership, const WorldOptions& options)
+    : device(resolve_device(options.device, membership.local_rank)),
+      gloo(make_gloo("gloo", store, membership, options)),
+      both(c10::make_intrusive<c10d::ProcessGroup>(store, membership.rank, membership.size)),
+      side(make_gloo("side", store, membership, options)) {
+#ifdef USE_C10D_NCCL
+  if (device.is_cuda() && options.uses_nccl) {
+    if (stays_on_loopback(membership)) setenv("NCCL_SOCKET_IFNAME", "lo", /*overwrite=*/0);
+    const auto settings = c10d::ProcessGroupNCCL::Options::create();
+    settings->timeout = backend_timeout(options);
+    nccl = c10::make_intrusive<c10d::ProcessGroupNCCL>(c10::make_intrusive<c10d::PrefixStore>("nccl", store),
+                                                       membership.rank, membership.size, settings);
+  }
+#endif
+  both->setDefaultBackend(nccl ? BackendType::NCCL : BackendType::GLOO);
+  both->setBackend(at::kCPU, BackendType::GLOO, gloo);
+  if (device.is_cuda()) both->setBackend(at::kCUDA, nccl ? BackendType::NCCL : BackendType::GLOO, nccl ? nccl : gloo);
+}
+
+Groups::~Groups() {
+  // A shutdown waits for collectives in flight, which never end once a rank has gone.
+  if (nccl) has_failed ? nccl->abort() : nccl->shutdown();
+}
+
+uint64_t Groups::started() const {
+  return gloo->getSequenceNumberForGroup() + (nccl ? nccl->getSequenceNumberForGroup() : 0);
+}
+
+at::Tensor Groups::gather_rows(const at::Tensor& flat) const {
+  at::Tensor own = flat.contiguous();
+  at::Tensor all = at::empty({gloo->getSize() * flat.numel()}, flat.options());
+  if (flat.numel() > 0) backend_for(flat)._allgather_base(all, own)->wait();
+  return all.view({gloo->getSize(), flat.numel()});
+}
+
+}  // namespace hookline

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
+
+#include <hookline/parallel/world.h>
+
+namespace hookline {
+
+/// c10d's process groups behind a World. Not part of the public API.
+struct Groups {
+  Groups(const c10::intrusive_ptr<c10d::Store>& store, const Membership& membership, const WorldOptions& options);
+  Groups(const Groups&) = delete;
+  Groups& operator=(const Groups&) = delete;
+  ~Groups();
+
+  c10d::Backend& backend_for(const at::Tensor& tensor) const { return tensor.is_cuda() && nccl ? *nccl : *gloo; }
+  /// Small messages go by NCCL if they can, since the latency of Gloo's ring grows with the number of ranks.
+  c10::Device message_device() const { return nccl ? device : at::kCPU; }
+  /// The collectives that this rank has started.
+  uint64_t started() const;
+
+  /// Returns a row for each rank, of a flat tensor that is as long on all of them.
+  at::Tensor gather_rows(const at::Tensor& flat) const;
+
+  c10::Device device;
+  c10::intrusive_ptr<c10d::Backend> gloo;
+  /// Null without a GPU.
+  c10::intrusive_ptr<c10d::Backend> nccl;
+  /// Both of those, as the Reducer wants them.
+  c10::intrusive_ptr<c10d::ProcessGroup> both;
+  /// For the thread that writes checkpoints while training goes on.
+  c10::intrusive_ptr<c10d::Backend> side;
+  bool has_failed = false;
+};
+
+}  // namespace hookline

@@ -1,0 +1,138 @@
+#include <hookline/parallel/sharded_unit.h>
+
+#include <hookline/parallel/bytes.h>
+#include <hookline/parallel/shards.h>
+
+namespace hookline {
+namespace {
+
+/// Shards of different types share one message, and each must start where its type can.
+constexpr int64_t kAlignment = 16;
+
+/// Copies a whole tensor into one row for each rank. What is left over in the rows is padding.
+void cut_into_rows(const at::Tensor& whole, const at::Tensor& rows) {
+  const at::Tensor flat = whole.reshape({-1});
+  const int64_t padding = rows.numel() - flat.numel();
+  rows.copy_((padding > 0 ? at::constant_pad_nd(flat, {0, padding}) : flat).view(rows.sizes()));
+}
+
+void join_rows(const at::Tensor& rows, const at::Tensor& whole) {
+  if (whole.is_contiguous() && whole.numel() == rows.numel()) {
+    whole.view(rows.sizes()).copy_(rows);
+  } else {
+    whole.copy_(rows.reshape({-1}).narrow(0, 0, whole.numel()).view(whole.sizes()));
+  }
+}
+
+}  // namespace
+
+ShardedUnit::ShardedUnit(const World& world, const std::vector<Parameter*>& rows, bool offloads) : world_(world) {
+  for (Parameter* row : rows) {
+    const at::Tensor shard = shard_of(row->value.detach(), world.rank(), world.size());
+    row->master = at::empty(shard.sizes(), shard.options().device(offloads ? at::kCPU : shard.device())).copy_(shard);
+    row->shard_world = &world;
+    row->value.set_data(hollow_like(row->value, row->value.scalar_type(), absence_of(row->name)));
+    members_.push_back({row, shard_length(row->value.numel(), world.size())});
+  }
+}
+
+void ShardedUnit::start_gathering() {
+  if (is_gathered_ || gathering_.work) return;
+  int64_t bytes = 0;
+  for (Member& member : members_) {
+    member.gather_offset = bytes;
+    bytes += (member.length * member.row->value.element_size() + kAlignment - 1) / kAlignment * kAlignment;
+  }
+  if (bytes == 0) return;
+  auto& [work, input, output] = gathering_;
+  input = at::empty({bytes}, at::device(members_.front().row->value.device()).dtype(at::kByte));
+  output = at::empty({world_.size() * bytes}, input.options());
+  for (const Member& member : members_) {
+    const at::Tensor& shard = member.row->master;
+    from_bytes(input.slice(0, member.gather_offset), shard.sizes(), member.row->value.scalar_type()).copy_(shard);
+  }
+  work = world_.groups().backend_for(input)._allgather_base(output, input);
+}
+
+void ShardedUnit::gather() {
+  start_gathering();
+  if (!gathering_.work) return;
+  const InFlight arrived = std::exchange(gathering_, {});
+  arrived.work->wait();
+  const at::Tensor rows = arrived.output.view({world_.size(), -1});
+  for (Member& member : members_) {
+    const at::Tensor& value = member.row->value;
+    // The precision may have changed the type since the last time.
+    if (member.whole.defined() && member.whole.scalar_type() == value.scalar_type()) {
+      refill_memory(member.whole);
+    } else {
+      member.whole = at::empty_like(value);
+      member.hollow = hollow_like(value, value.scalar_type(), absence_of(member.row->name));
+    }
+    const at::Tensor own_rows = rows.narrow(1, member.gather_offset, member.length * value.element_size());
+    if (member.length > 0) join_rows(own_rows.view(value.scalar_type()), member.whole);
+    value.set_data(member.whole);
+    member.gathered_version = value._version();
+  }
+  is_gathered_ = true;
+}
+
+void ShardedUnit::release() {
+  if (gathering_.work) std::exchange(gathering_, {}).work->wait();
+  if (!std::exchange(is_gathered_, false)) return;
+  for (const Member& member : members_) {
+    if (member.row->value._version() != member.gathered_version) member.row->set_weight(member.whole);
+    member.row->value.set_data(member.hollow);
+    free_memory(member.whole, absence_of(member.row->name));
+  }
+}
+
+void ShardedUnit::start_reducing() {
+  int64_t length = 0;
+  c10::ScalarType type = at::kFloat;
+  for (Member& member : members_) {
+    if (!member.row->value.requires_grad()) continue;
+    reduced_.push_back(&member);
+    member.reduce_offset = std::exchange(length, length + member.length);
+    type = c10::promoteTypes(type, member.row->wide_type());
+  }
+  if (reduced_.empty()) return;
+  // Each row ends with a mark for each parameter, whose sum says whether any rank had a gradient for it.
+  auto& [work, input, output] = reducing_;
+  output = at::empty({length + std::ssize(reduced_)}, at::device(members_.front().row->value.device()).dtype(type));
+  input = at::empty({world_.size() * output.numel()}, output.options());
+  const at::Tensor rows = input.view({world_.size(), -1});
+  rows.slice(1, length).fill_(1);
+  for (int64_t mark = length; Member* member : reduced_) {
+    const at::Tensor gradient = std::exchange(member->row->value.mutable_grad(), {});
+    const at::Tensor own_rows = rows.narrow(1, member->reduce_offset, member->length);
+    member->has_own_gradient = gradient.defined();
+    if (gradient.defined()) {
+      cut_into_rows(gradient.to_dense(), own_rows);
+    } else {
+      own_rows.zero_();
+      rows.select(1, mark).zero_();
+    }
+    ++mark;
+  }
+  input.mul_(1.0 / world_.size());  // Before the sum, which could otherwise overflow.
+  work = world_.groups().backend_for(input)._reduce_scatter_base(output, input);
+}
+
+void ShardedUnit::finish_reducing() {
+  if (!reducing_.work) return;
+  const InFlight arrived = std::exchange(reducing_, {});
+  arrived.work->wait();
+  const std::vector<Member*> reduced = std::exchange(reduced_, {});
+  int64_t mark = arrived.output.numel() - std::ssize(reduced);
+  for (const Member* member : reduced) {
+    Parameter& row = *member->row;
+    const at::Tensor users = arrived.output[mark++];
+    if (!member->has_own_gradient && users.item<double>() == 0) continue;
+    const at::Tensor gradient = arrived.output.narrow(0, member->reduce_offset, row.master.numel())
+                                    .to(row.master.options().dtype(row.wide_type()));
+    row.wide_grad = row.wide_grad.defined() ? row.wide_grad.add_(gradient) : gradient;
+  }
+}
+
+}  // namespace hookline

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <vector>
+
+#include <hookline/parallel/groups.h>
+#include <hookline/parallel/parameter.h>
+
+namespace hookline {
+
+/// Parameters that FSDP gathers with one collective, and whose gradients it reduces with one.
+class ShardedUnit {
+ public:
+  /// Turns the rows into shards.
+  ShardedUnit(const World& world, const std::vector<Parameter*>& rows, bool offloads);
+
+  /// Both do nothing if they have been done since the last `release`.
+  void start_gathering();
+  void gather();
+  /// Frees the whole parameters. If they were changed in place, the shards take the change first.
+  void release();
+
+  /// Takes the whole gradients, and starts to reduce them.
+  void start_reducing();
+  /// Adds this rank's part of their mean to the rows' gradients.
+  void finish_reducing();
+
+ private:
+  struct Member {
+    Parameter* row;
+    /// Of each rank's shard, with padding.
+    int64_t length;
+    /// What `row->value` is while gathered, and while not. Autograd keeps views of the first across a release.
+    at::Tensor whole = {};
+    at::Tensor hollow = {};
+    int64_t gathered_version = 0;
+    /// Where its shard starts in the collective that is in flight.
+    int64_t gather_offset = 0;
+    int64_t reduce_offset = 0;
+    bool has_own_gradient = false;
+  };
+
+  struct InFlight {
+    c10::intrusive_ptr<c10d::Work> work;
+    at::Tensor input;
+    at::Tensor output;
+  };
+
+  const World& world_;
+  std::vector<Member> members_;
+  bool is_gathered_ = false;
+  InFlight gathering_;
+  InFlight reducing_;
+  std::vector<Member*> reduced_;
+};
+
+}  // namespace hookline

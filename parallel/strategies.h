@@ -1,0 +1,19 @@
+#pragma once
+
+#include <torch/nn/module.h>
+
+#include <hookline/parallel/parameter.h>
+#include <hookline/parallel/strategy.h>
+#include <hookline/parallel/world.h>
+
+namespace hookline {
+
+// The world, the model and the rows must outlive a strategy.
+
+std::shared_ptr<Strategy> make_ddp(const World& world, std::vector<Parameter*> rows, const ParallelOptions& options);
+
+/// Shards the rows at once.
+std::shared_ptr<Strategy> make_fsdp(const World& world, const torch::nn::Module& model,
+                                    const std::vector<Parameter*>& rows, const ParallelOptions& options);
+
+}  // namespace hookline

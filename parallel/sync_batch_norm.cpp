@@ -1,0 +1,159 @@
+// LibTorch cannot swap one module for another, so the batch_norm operator is intercepted, and knows the synchronised
+// modules by their tensors.
+
+#include <hookline/parallel/sync_batch_norm.h>
+
+#include <unordered_set>
+
+#include <ATen/ops/batch_norm_compositeimplicitautograd_dispatch.h>
+#include <torch/csrc/autograd/custom_function.h>
+#include <torch/library.h>
+#include <torch/nn/modules/batchnorm.h>
+
+#include <hookline/core/error.h>
+#include <hookline/parallel/groups.h>
+
+namespace hookline {
+namespace {
+
+namespace nn = torch::nn;
+using torch::autograd::AutogradContext;
+using torch::autograd::variable_list;
+using Optional = std::optional<at::Tensor>;
+
+struct Interception {
+  const World* world = nullptr;
+  std::unordered_set<const void*> tensors;
+  std::vector<torch::Library> libraries;
+};
+
+Interception& interception() {
+  static Interception current;
+  return current;
+}
+
+bool is_given(const Optional& tensor) { return tensor && tensor->defined(); }
+
+/// Every dimension but the channels'.
+std::vector<int64_t> sample_dims(const at::Tensor& input) {
+  std::vector<int64_t> dims{0};
+  for (int64_t dim = 2; dim < input.dim(); ++dim) dims.push_back(dim);
+  return dims;
+}
+
+at::Tensor along_channels(const at::Tensor& vector, const at::Tensor& input) {
+  std::vector<int64_t> shape(input.dim(), 1);
+  shape[1] = -1;
+  return vector.view(shape);
+}
+
+struct Moments {
+  at::Tensor mean;
+  at::Tensor variance;
+  at::Tensor count;
+};
+
+/// Joins the ranks' means and variances, and not their sums of squares, which lose a small variance beside a large
+/// mean.
+Moments joint_moments(const at::Tensor& wide) {
+  const int64_t channels = wide.size(1);
+  const auto [variance, mean] = at::var_mean(wide, sample_dims(wide), /*correction=*/0);
+  const at::Tensor count = at::full({1}, wide.numel() / channels, mean.options().dtype(at::kDouble));
+  const at::Tensor own = at::cat({mean.to(at::kDouble), variance.to(at::kDouble), count});
+  const at::Tensor rows = interception().world->groups().gather_rows(wide.numel() > 0 ? own : at::zeros_like(own));
+  const at::Tensor means = rows.narrow(1, 0, channels);
+  const at::Tensor total = rows.select(1, -1).sum();
+  const at::Tensor shares = rows.slice(1, -1) / total;
+  const at::Tensor joint_mean = (shares * means).sum(0);
+  const at::Tensor joint_variance =
+      (shares * (rows.narrow(1, channels, channels) + (means - joint_mean).square())).sum(0);
+  return {joint_mean.to(wide.scalar_type()), joint_variance.to(wide.scalar_type()), total.to(wide.scalar_type())};
+}
+
+void blend_into(const Optional& running, const at::Tensor& fresh, double momentum) {
+  if (running && running->defined())
+    running->variable_data().copy_(running->to(fresh.scalar_type()).lerp(fresh, momentum));
+}
+
+/// Normalises by given moments, with the gradient that they would have had as functions of all ranks' inputs.
+struct Normalize : torch::autograd::Function<Normalize> {
+  static at::Tensor forward(AutogradContext* context, const at::Tensor& input, const at::Tensor& weight,
+                            const at::Tensor& bias, const Moments& moments, double eps) {
+    const at::Tensor inverse_deviation = (moments.variance + eps).rsqrt();
+    context->save_for_backward({input, weight, moments.mean, inverse_deviation, moments.count});
+    const at::Tensor centred = input - along_channels(moments.mean, input);
+    return at::addcmul(along_channels(bias, input), centred, along_channels(weight * inverse_deviation, input))
+        .to(input.scalar_type());
+  }
+
+  static variable_list backward(AutogradContext* context, const variable_list& outputs) {
+    const variable_list saved = context->get_saved_variables();
+    const auto& [input, weight, mean, inverse_deviation, count] =
+        std::tie(saved[0], saved[1], saved[2], saved[3], saved[4]);
+    const at::Tensor incoming = outputs.front().to(mean.scalar_type());
+    const at::Tensor normal = (input - along_channels(mean, input)).mul_(along_channels(inverse_deviation, input));
+    const at::Tensor bias_grad = incoming.sum(sample_dims(input));
+    const at::Tensor weight_grad = (incoming * normal).sum(sample_dims(input));
+    const at::Tensor joint = at::stack({bias_grad, weight_grad}) / count;
+    interception().world->all_reduce(joint);
+    const at::Tensor input_grad = (incoming - along_channels(joint[0], input))
+                                      .addcmul_(normal, along_channels(joint[1], input), -1)
+                                      .mul_(along_channels(weight * inverse_deviation, input));
+    return {input_grad, weight_grad, bias_grad, {}, {}};  // Autograd casts each to its input's type.
+  }
+};
+
+at::Tensor batch_norm(const at::Tensor& input, const Optional& weight, const Optional& bias,
+                      const Optional& running_mean, const Optional& running_var, bool is_training, double momentum,
+                      double eps, bool uses_cudnn) {
+  const auto is_ours = [](const Optional& tensor) {
+    return tensor && interception().tensors.contains(tensor->unsafeGetTensorImpl());
+  };
+  if (!is_training || !(is_ours(weight) || is_ours(running_mean))) {
+    return at::compositeimplicitautograd::batch_norm(input, weight, bias, running_mean, running_var, is_training,
+                                                     momentum, eps, uses_cudnn);
+  }
+  const Moments moments = joint_moments(input.detach().to(c10::promoteTypes(input.scalar_type(), at::kFloat)));
+  blend_into(running_mean, moments.mean, momentum);
+  blend_into(running_var, moments.variance * moments.count / (moments.count - 1), momentum);
+  return Normalize::apply(input, is_given(weight) ? weight.value_or(at::Tensor()) : at::ones_like(moments.mean),
+                          is_given(bias) ? bias.value_or(at::Tensor()) : at::zeros_like(moments.mean), moments, eps);
+}
+
+template <class BatchNorm>
+void collect_tensors(const nn::Module& module, const std::string& name, std::unordered_set<const void*>& tensors) {
+  const auto* norm = module.as<BatchNorm>();
+  if (norm == nullptr) return;
+  const at::Tensor& known = norm->weight.defined() ? norm->weight : norm->running_mean;
+  if (!known.defined()) {
+    throw ConfigError(name + " cannot be synchronised without a weight or running statistics; give it one of them");
+  }
+  tensors.insert(known.unsafeGetTensorImpl());
+}
+
+}  // namespace
+
+Synchronized::~Synchronized() = default;
+
+std::shared_ptr<void> synchronize_batch_norms(const World& world, const nn::Module& model, bool all) {
+  std::unordered_set<const void*> tensors;
+  for (const auto& item : model.named_modules("", /*include_self=*/false)) {
+    if (!all && dynamic_cast<const Synchronized*>(item.value().get()) == nullptr) continue;
+    collect_tensors<nn::BatchNorm1d>(*item.value(), item.key(), tensors);
+    collect_tensors<nn::BatchNorm2d>(*item.value(), item.key(), tensors);
+    collect_tensors<nn::BatchNorm3d>(*item.value(), item.key(), tensors);
+  }
+  if (tensors.empty() || !world.is_launched()) return nullptr;
+  Interception& current = interception();
+  if (current.world != nullptr)
+    throw Error("only one runner at a time can synchronise BatchNorm; destroy the other first");
+  current.world = &world;
+  current.tensors = std::move(tensors);
+  for (const c10::DispatchKey key : {c10::DispatchKey::AutogradCPU, c10::DispatchKey::AutogradCUDA}) {
+    current.libraries.emplace_back(torch::Library::IMPL, "aten", key, __FILE__, __LINE__)
+        .impl("batch_norm", batch_norm);
+  }
+  return {&current, [](Interception* ended) { *ended = {}; }};
+}
+
+}  // namespace hookline

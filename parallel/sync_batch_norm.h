@@ -1,0 +1,26 @@
+#pragma once
+
+#include <memory>
+
+#include <torch/nn/module.h>
+
+#include <hookline/parallel/world.h>
+
+namespace hookline {
+
+/// Marks a module whose statistics are those of all ranks' samples together.
+struct HOOKLINE_API Synchronized {
+  virtual ~Synchronized();
+};
+
+/// For example `std::make_shared<SyncBatchNorm<torch::nn::BatchNorm2dImpl>>(channels)`. In a lone process it is the
+/// plain module.
+template <class BatchNorm>
+struct SyncBatchNorm final : BatchNorm, Synchronized {
+  using BatchNorm::BatchNorm;
+};
+
+/// While the result lives, the marked BatchNorm modules of the model, or all of them, are synchronised.
+std::shared_ptr<void> synchronize_batch_norms(const World& world, const torch::nn::Module& model, bool all);
+
+}  // namespace hookline
