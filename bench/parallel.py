@@ -1,0 +1,140 @@
+"""Peak memory under DDP and FSDP, and the time of a DDP step beside PyTorch's, for an MLP of 84 M parameters on Gloo."""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import torch
+
+DIMS = [2048] * 21 + [10]
+BATCH = 16
+WARM_UP_STEPS = 3
+MEMORY_TARGETS = {2: 0.65, 4: 0.4}
+FSDP = "model_wrapper_cfg.type=MMFullyShardedDataParallel"
+
+
+def write_recipe(folder: Path, steps: int) -> None:
+    chance = np.random.default_rng(0)
+    np.save(folder / "x.npy", chance.standard_normal((1024, DIMS[0]), dtype=np.float32))
+    np.save(folder / "y.npy", chance.integers(DIMS[-1], size=1024))
+    recipe = {
+        # Without the norms, gradients fade into denormal numbers, which are slow.
+        "model": {"type": "MLP", "dims": DIMS, "norm_cfg": {"type": "BN1d"}},
+        "data": {"samples_per_gpu": BATCH, "train": {"type": "ArrayDataset", "inputs": "x.npy", "labels": "y.npy"}},
+        "optimizer": {"type": "AdamW", "lr": 1e-4},
+        "runner": {"type": "IterBasedRunner", "max_iters": steps},
+        "log_config": {"interval": 1},
+        "device": "cpu",
+        "seed": 0,
+    }
+    (folder / "exp.json").write_text(json.dumps(recipe))
+
+
+def train_command(binary: Path, work: str, ranks: int, overrides: tuple[str, ...]) -> list[str]:
+    return [str(binary), "train", "exp.json", "--work-dir", work, "--nproc", str(ranks), "--cfg-options", *overrides]
+
+
+def peak_megabytes(binary: Path, folder: Path, ranks: int, *overrides: str) -> float:
+    """The largest resident set of any rank. The kernel keeps the maximum over a process and its children."""
+    # Through a small process, since a child starts with the resident set that its parent had.
+    measure = (
+        "import resource, subprocess, sys; subprocess.check_output(sys.argv[1:]);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    with tempfile.TemporaryDirectory(dir=folder) as work:
+        command = [sys.executable, "-c", measure, *train_command(binary, work, ranks, overrides)]
+        return int(subprocess.check_output(command, cwd=folder)) / 1024
+
+
+def compare_memory(binary: Path, folder: Path) -> bool:
+    is_met = True
+    for saves in (True, False):
+        print("peak MB above an idle rank,", "saving every 2 steps while training" if saves else "without saving")
+        options = ["runner.max_iters=6", "checkpoint_config.interval=2" if saves else "checkpoint_config=None"]
+        for ranks, target in MEMORY_TARGETS.items():
+            idle = peak_megabytes(binary, folder, ranks, *options, f"model.dims=[{DIMS[0]},2,{DIMS[-1]}]")
+            ddp = peak_megabytes(binary, folder, ranks, *options) - idle
+            fsdp = peak_megabytes(binary, folder, ranks, *options, FSDP) - idle
+            print(f"  {ranks} ranks: DDP {ddp:.0f}, FSDP {fsdp:.0f}, ratio {fsdp / ddp:.2f}")
+            is_met = is_met and (not saves or fsdp / ddp <= target)
+    return is_met
+
+
+def our_step_times(binary: Path, folder: Path, *overrides: str) -> list[float]:
+    work = tempfile.mkdtemp(dir=folder)
+    subprocess.check_output(train_command(binary, work, 2, ("checkpoint_config=None", *overrides)), cwd=folder)
+    records = map(json.loads, next(Path(work).glob("*.log.json")).read_text().splitlines())
+    return [record["time"] for record in records if "time" in record][WARM_UP_STEPS:]
+
+
+def pytorch_rank(steps: int) -> None:
+    """PyTorch at its best: bucket views and the fused AdamW."""
+    torch.distributed.init_process_group("gloo")
+    layers: list[torch.nn.Module] = []
+    for inputs, outputs in pairwise(DIMS[:-1]):
+        layers += [torch.nn.Linear(inputs, outputs, bias=False), torch.nn.BatchNorm1d(outputs), torch.nn.ReLU()]
+    plain = torch.nn.Sequential(*layers, torch.nn.Linear(*DIMS[-2:]))
+    model = torch.nn.parallel.DistributedDataParallel(plain, broadcast_buffers=False, gradient_as_bucket_view=True)
+    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, fused=True)
+    times = []
+    for _ in range(steps):
+        samples, labels = torch.randn(BATCH, DIMS[0]), torch.randint(DIMS[-1], (BATCH,))
+        began = time.perf_counter()
+        torch.nn.functional.cross_entropy(model(samples), labels).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        times.append(time.perf_counter() - began)
+    if torch.distributed.get_rank() == 0:
+        print(json.dumps(times[WARM_UP_STEPS:]))
+    torch.distributed.destroy_process_group()
+
+
+def pytorch_step_times(steps: int) -> list[float]:
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
+    threads = {"OMP_NUM_THREADS": str(max(1, torch.get_num_threads() // 2)), "GLOO_SOCKET_IFNAME": "lo"}
+    command = [*torchrun, __file__, "pytorch-rank", "--steps", str(steps)]
+    times: list[float] = json.loads(subprocess.check_output(command, env=os.environ | threads))
+    return times
+
+
+def compare_time(binary: Path, folder: Path, steps: int) -> bool:
+    times: dict[str, list[float]] = {"hookline DDP": [], "hookline FSDP": [], "PyTorch DDP": []}
+    for _ in range(3):
+        times["hookline DDP"] += our_step_times(binary, folder)
+        times["hookline FSDP"] += our_step_times(binary, folder, FSDP)
+        times["PyTorch DDP"] += pytorch_step_times(steps)
+    medians = {name: statistics.median(values) for name, values in times.items()}
+    print("median ms a step on 2 ranks")
+    for name, median in medians.items():
+        print(f"  {name:14}{1000 * median:6.0f}, {median / medians['PyTorch DDP']:.2f} times PyTorch's")
+    return medians["hookline DDP"] <= medians["PyTorch DDP"]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("what", choices=["memory", "time", "pytorch-rank"])
+    parser.add_argument("binary", type=Path, nargs="?", default=Path("build/bin/hookline"))
+    parser.add_argument("--steps", type=int, default=12)
+    options = parser.parse_args()
+    if options.what == "pytorch-rank":
+        pytorch_rank(options.steps)
+        return 0
+    with tempfile.TemporaryDirectory() as scratch:
+        binary, folder = options.binary.resolve(), Path(scratch)
+        write_recipe(folder, options.steps)
+        is_met = (
+            compare_memory(binary, folder) if options.what == "memory" else compare_time(binary, folder, options.steps)
+        )
+    return 0 if is_met else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
