@@ -1,5 +1,6 @@
 #include <hookline/parallel/world.h>
 
+#include <span>
 #include <thread>
 
 #include <ATen/Parallel.h>
