@@ -99,9 +99,10 @@ def pytorch_rank(steps: int) -> None:
 
 def pytorch_step_times(steps: int) -> list[float]:
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
-    threads = {"OMP_NUM_THREADS": str(max(1, torch.get_num_threads() // 2)), "GLOO_SOCKET_IFNAME": "lo"}
+    settings = {"OMP_NUM_THREADS": str(max(1, torch.get_num_threads() // 2)), "GLOO_SOCKET_IFNAME": "lo"}
+    settings["PYTHONWARNINGS"] = "ignore::FutureWarning"  # 2.13 has a new name for broadcast_buffers, and 2.11 does not.
     command = [*torchrun, __file__, "pytorch-rank", "--steps", str(steps)]
-    times: list[float] = json.loads(subprocess.check_output(command, env=os.environ | threads))
+    times: list[float] = json.loads(subprocess.check_output(command, env=os.environ | settings))
     return times
 
 

@@ -73,7 +73,9 @@ void OptimizerHook::on_register(Runner& runner) {
   statistics_ = std::make_unique<NormStatistics>(runner.parameters());
   match_keys();
   if (bucket_mb_ && !runner.strategy().set_bucket_size(*bucket_mb_)) {
-    log_warning(config_.where(*bucket_mb_ > 0 ? "bucket_size_mb" : "coalesce"), ": has no effect without DDP");
+    constexpr const char* kNoBuckets = ": has no effect without DDP";
+    if (config_.get("bucket_size_mb", -1.0) > 0) log_warning(config_.where("bucket_size_mb"), kNoBuckets);
+    if (!config_.get("coalesce", true)) log_warning(config_.where("coalesce"), kNoBuckets);
   }
   if (!runner.optimizers().empty()) adopt_optimizers(runner);
 }
