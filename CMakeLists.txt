@@ -9,6 +9,7 @@ option(HOOKLINE_DEVELOP "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL}
 option(HOOKLINE_FUZZ "Build the fuzz targets; needs clang" OFF)
 option(HOOKLINE_WERROR "Treat warnings as errors" OFF)
 set(HOOKLINE_TEST_PYTHON python3 CACHE STRING "A Python with torch, for the tests that compare with it")
+set(HOOKLINE_DASHBOARDS_PYTHON "" CACHE STRING "A Python with tensorboard and mlflow; without one their test is left out")
 
 list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
 set(CMAKE_INSTALL_LIBDIR lib CACHE PATH "Where libraries are installed")
@@ -25,6 +26,11 @@ foreach(folder IN LISTS folders ITEMS tests)
   file(CREATE_LINK "${PROJECT_SOURCE_DIR}/${folder}" "${HOOKLINE_INCLUDE_DIR}/hookline/${folder}" SYMBOLIC)
 endforeach()
 
+# The converter is part of the library, so that the command works wherever it is copied.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS tools/convert_recipe.py)
+file(READ tools/convert_recipe.py converter)
+file(CONFIGURE OUTPUT "${HOOKLINE_INCLUDE_DIR}/hookline/generated/convert_recipe.inc" CONTENT "R\"python(@converter@)python\"\n" @ONLY)
+
 add_library(hookline SHARED)
 add_library(hookline::hookline ALIAS hookline)
 hookline_compile_settings(hookline)
@@ -34,7 +40,7 @@ target_include_directories(hookline INTERFACE
   "$<BUILD_INTERFACE:${HOOKLINE_INCLUDE_DIR}>" "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
 # at::parallel_for is inline, and stays on one thread in a file that is compiled without OpenMP.
 set(dependencies OpenMP::OpenMP_CXX Threads::Threads Iconv::Iconv ZLIB::ZLIB nlohmann_json::nlohmann_json hookline_deps::opencv
-  hookline_deps::pcre2 hookline_deps::signals2 hookline_deps::zip ${CMAKE_DL_LIBS})
+  hookline_deps::curl hookline_deps::pcre2 hookline_deps::signals2 hookline_deps::zip ${CMAKE_DL_LIBS})
 # A user's linker need not find our private dependencies: the library knows where they are at run time.
 target_link_options(hookline INTERFACE LINKER:--allow-shlib-undefined)
 target_link_options(hookline PRIVATE LINKER:--no-undefined)
@@ -45,10 +51,10 @@ file(GLOB_RECURSE sources RELATIVE "${PROJECT_SOURCE_DIR}" CONFIGURE_DEPENDS ${p
 list(FILTER sources EXCLUDE REGEX "^optim/kernels/(cpu_kernels|cuda_)|^core/log\\.cpp|^parallel/groups\\.cpp")
 
 # These files use no tensors, and compile faster without the precompiled header than with it.
-set(tensor_free "^core/(config|json|text)|^formats/(atomic|byte|zip|pickle)|^optim/(schedules|regex|loss_scaler)")
-string(APPEND tensor_free "|^runner/(hook|event|priority|log_buffer|folder_lock)|^recipe/(dialects|plugins)")
+set(tensor_free "^core/(config|json|problems|text)|^formats/(atomic|byte|zip|pickle|tfevents)|^optim/(schedules|regex|loss_scaler)")
+string(APPEND tensor_free "|^runner/(hook|event|priority|log_buffer|folder_lock)|^recipe/(dialects|plot|plugins|python|report|training_log)")
 string(APPEND tensor_free "|^parallel/(membership|network|watchdog|rendezvous)")
-string(APPEND tensor_free "|^hooks/(iter_timer|logger|progress|signal|text_logger)")
+string(APPEND tensor_free "|^hooks/(early|iter_timer|mlflow|profiler|progress|signal|tensorboard|text_logger)")
 set(light_sources ${sources})
 list(FILTER light_sources INCLUDE REGEX "${tensor_free}")
 list(FILTER sources EXCLUDE REGEX "${tensor_free}")

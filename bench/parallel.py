@@ -1,4 +1,4 @@
-"""Peak memory under DDP and FSDP, and the time of a DDP step beside PyTorch's, for an MLP of 84 M parameters on Gloo."""
+"""Peak memory under DDP and FSDP, and the time of a DDP step beside PyTorch's, for an MLP of 84 M parameters."""
 
 import argparse
 import json
@@ -81,7 +81,7 @@ def pytorch_rank(steps: int) -> None:
     layers: list[torch.nn.Module] = []
     for inputs, outputs in pairwise(DIMS[:-1]):
         layers += [torch.nn.Linear(inputs, outputs, bias=False), torch.nn.BatchNorm1d(outputs), torch.nn.ReLU()]
-    plain = torch.nn.Sequential(*layers, torch.nn.Linear(*DIMS[-2:]))
+    plain = torch.nn.Sequential(*layers, torch.nn.Linear(DIMS[-2], DIMS[-1]))
     model = torch.nn.parallel.DistributedDataParallel(plain, broadcast_buffers=False, gradient_as_bucket_view=True)
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, fused=True)
     times = []
@@ -100,7 +100,7 @@ def pytorch_rank(steps: int) -> None:
 def pytorch_step_times(steps: int) -> list[float]:
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
     settings = {"OMP_NUM_THREADS": str(max(1, torch.get_num_threads() // 2)), "GLOO_SOCKET_IFNAME": "lo"}
-    settings["PYTHONWARNINGS"] = "ignore::FutureWarning"  # 2.13 has a new name for broadcast_buffers, and 2.11 does not.
+    settings["PYTHONWARNINGS"] = "ignore::FutureWarning"  # 2.13 renames broadcast_buffers.
     command = [*torchrun, __file__, "pytorch-rank", "--steps", str(steps)]
     times: list[float] = json.loads(subprocess.check_output(command, env=os.environ | settings))
     return times

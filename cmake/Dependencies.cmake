@@ -23,6 +23,7 @@ function(hookline_find name header)
 endfunction()
 
 hookline_find(cli11 CLI/CLI.hpp)
+hookline_find(curl curl/curl.h LIBRARIES curl)
 hookline_find(opencv opencv2/imgproc.hpp PATH_SUFFIXES opencv5 opencv4 LIBRARIES opencv_imgproc opencv_core)
 hookline_find(pcre2 pcre2.h LIBRARIES pcre2-8)
 hookline_find(signals2 boost/signals2.hpp)

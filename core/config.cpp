@@ -168,10 +168,18 @@ void Config::reject_unread(std::string_view owner) const {
     if (!child->is_read && kind() == Value::Kind::dict) {
       std::vector<std::string> known = node_->asked->keys();
       std::erase(known, key);
-      Config(child).fail(concat("unknown option of ", owner, "; ", suggest(key, known)));
+      const Config unknown(child);
+      unknown.attempt(
+          [&, &name = key] { unknown.fail(concat("unknown option of ", owner, "; ", suggest(name, known))); });
     }
     Config(child).reject_unread(owner);
   }
+}
+
+std::optional<ConfigError> Config::attempt(const std::function<void()>& step) const {
+  std::optional<ConfigError> problem = hookline::attempt(step);
+  if (problem) mark_read(*node_);
+  return problem;
 }
 
 OrderedMap<std::string> Config::unread_keys() const {

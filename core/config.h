@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include <hookline/core/problems.h>
 #include <hookline/core/value.h>
 
 namespace hookline {
@@ -28,7 +29,9 @@ class HOOKLINE_API Config {
   /// `origin` stands for the file in error messages.
   static Config from(const Value& value, const std::string& origin = "options");
   /// Reads a JSON file and merges its `_base_` files into it.
-  static Config load(const std::filesystem::path& file);
+  /// `convert` gives the JSON for one that ends in .py.
+  static Config load(const std::filesystem::path& file,
+                     const std::function<std::string(const std::filesystem::path&)>& convert = nullptr);
   /// Has every option and accepts every value, so that running a parser on it reveals the parser's options.
   static Config probe();
 
@@ -102,6 +105,8 @@ class HOOKLINE_API Config {
   [[noreturn]] void fail(std::string_view problem) const;
   /// Fails if any key from here down was never read, naming the nearest one that was asked for.
   void reject_unread(std::string_view owner) const;
+  /// `hookline::attempt`, for a step that reads this part of the config. After a fault the rest of it counts as read.
+  std::optional<ConfigError> attempt(const std::function<void()>& step) const;
   /// The unread keys of this dict, each with the known key that it resembles, or "".
   OrderedMap<std::string> unread_keys() const;
 
@@ -124,6 +129,9 @@ class HOOKLINE_API Config {
   void set(std::string_view dotted_path, const Value& value, const std::string& origin);
   /// Applies one `a.b=value` of `--cfg-options`.
   void override_with(std::string_view assignment);
+
+  /// Replaces each "${a.b}" in a text value, in place, and computes what is then arithmetic.
+  void resolve_variables() const;
 
   /// For a probe: one line for each option that was asked for.
   std::vector<std::string> probed_options() const;

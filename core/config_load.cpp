@@ -65,6 +65,8 @@ std::optional<std::string> referenced_path(const ConfigNode& node) {
 
 class Loader {
  public:
+  explicit Loader(std::function<std::string(const fs::path&)> convert) : convert_(std::move(convert)) {}
+
   Node load(const fs::path& file, const std::string& cited_at) {
     const Node own = read(file, cited_at);
     open_files_.push_back(file);
@@ -80,7 +82,8 @@ class Loader {
 
  private:
   std::string read_bytes(const fs::path& file, const std::string& name) {
-    if (file.extension() == ".py") throw ConfigError(name + ": this is a Python recipe; write its values as JSON");
+    if (file.extension() == ".py" && convert_) return convert_(file);
+    if (file.extension() == ".py") throw ConfigError(name + ": this is a Python recipe; read it with load_recipe");
     std::error_code ignored;
     if (fs::is_directory(file, ignored)) throw ConfigError(name + ": this is a folder; name a JSON file");
     std::ifstream stream(file, std::ios::binary);
@@ -187,6 +190,7 @@ class Loader {
     }
   }
 
+  std::function<std::string(const fs::path&)> convert_;
   std::vector<fs::path> open_files_;
   std::vector<fs::path> files_;
   size_t bytes_ = 0;
@@ -196,8 +200,8 @@ class Loader {
 
 }  // namespace
 
-Config Config::load(const fs::path& file) {
-  Loader loader;
+Config Config::load(const fs::path& file, const std::function<std::string(const fs::path&)>& convert) {
+  Loader loader(convert);
   const Node root = loader.load(file, "");
   root->origin = std::make_shared<ConfigOrigin>(ConfigOrigin{file.string(), true, loader.files()});
   return Config(root);

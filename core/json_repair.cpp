@@ -25,26 +25,6 @@ const char* wide_encoding(std::string_view bytes) {
   return nullptr;
 }
 
-std::string to_utf8(std::string_view bytes) {
-  std::string input(bytes);
-  const char* encoding = wide_encoding(bytes);
-  if (encoding == nullptr) return input;
-  iconv_t opened = iconv_open("UTF-8", encoding);
-  if (reinterpret_cast<intptr_t>(opened) == -1)
-    throw Error(concat("cannot read ", encoding, " here; save it as UTF-8"));
-  const std::unique_ptr<void, int (*)(iconv_t)> converter(opened, iconv_close);
-  std::string output(input.size() * 2, '\0');
-  char* from = input.data();
-  char* to = output.data();
-  size_t unread = input.size();
-  size_t room = output.size();
-  if (iconv(converter.get(), &from, &unread, &to, &room) == static_cast<size_t>(-1)) {
-    throw Error(concat("not text in UTF-8 or ", encoding, "; save the file as UTF-8"));
-  }
-  output.resize(output.size() - room);
-  return output;
-}
-
 size_t string_length(std::string_view rest) {
   size_t end = 1;
   while (end < rest.size() && rest[end] != '"') end += rest[end] == '\\' ? 2 : 1;
@@ -94,6 +74,26 @@ size_t append_token(std::string_view rest, std::string& strict) {
 }
 
 }  // namespace
+
+std::string to_utf8(std::string_view bytes) {
+  std::string input(bytes);
+  const char* encoding = wide_encoding(bytes);
+  if (encoding == nullptr) return input;
+  iconv_t opened = iconv_open("UTF-8", encoding);
+  if (reinterpret_cast<intptr_t>(opened) == -1)
+    throw Error(concat("cannot read ", encoding, " here; save it as UTF-8"));
+  const std::unique_ptr<void, int (*)(iconv_t)> converter(opened, iconv_close);
+  std::string output(input.size() * 2, '\0');
+  char* from = input.data();
+  char* to = output.data();
+  size_t unread = input.size();
+  size_t room = output.size();
+  if (iconv(converter.get(), &from, &unread, &to, &room) == static_cast<size_t>(-1)) {
+    throw Error(concat("not text in UTF-8 or ", encoding, "; save the file as UTF-8"));
+  }
+  output.resize(output.size() - room);
+  return output;
+}
 
 std::string repair_json(std::string_view bytes) {
   const std::string text = to_utf8(bytes);

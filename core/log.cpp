@@ -7,6 +7,7 @@
 #include <mutex>
 #include <sys/ioctl.h>
 #include <unistd.h>
+#include <utility>
 
 #include <spdlog/logger.h>
 #include <spdlog/sinks/basic_file_sink.h>
@@ -47,7 +48,13 @@ Log& the_log() {
   return log;
 }
 
+LogDiversion::Receiver& diversion() {
+  thread_local LogDiversion::Receiver receiver;
+  return receiver;
+}
+
 void write(LogLevel level, std::string_view message, bool to_console) {
+  if (diversion()) return diversion()(level, message);
   Log& log = the_log();
   const std::scoped_lock lock(log.mutex);
   if (level < log.threshold) return;
@@ -98,6 +105,9 @@ void set_status_line(std::string_view text) {
   log.draw_status(safe);
   log.status = safe;
 }
+
+LogDiversion::LogDiversion(Receiver receiver) : outer_(std::exchange(diversion(), std::move(receiver))) {}
+LogDiversion::~LogDiversion() { diversion() = std::move(outer_); }
 
 struct LogFile::Sink {
   spdlog::sink_ptr file;

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -40,6 +41,20 @@ HOOKLINE_API int terminal_width();
 
 /// Keeps one line below the log on a terminal, and redraws it after each message. "" removes it.
 HOOKLINE_API void set_status_line(std::string_view text);
+
+/// While it lives, this thread's messages of every level go to a function, and nowhere else.
+class HOOKLINE_API LogDiversion {
+ public:
+  using Receiver = std::function<void(LogLevel, std::string_view)>;
+
+  explicit LogDiversion(Receiver receiver);
+  LogDiversion(const LogDiversion&) = delete;
+  LogDiversion& operator=(const LogDiversion&) = delete;
+  ~LogDiversion();
+
+ private:
+  Receiver outer_;
+};
 
 /// While it lives, the log is appended to a file too, flushed line by line.
 class HOOKLINE_API LogFile {

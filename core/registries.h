@@ -16,6 +16,7 @@ class Loss;
 class Metric;
 class Model;
 class Optimizer;
+class ParamScheduler;
 class Schedule;
 class Transform;
 struct RunLength;
@@ -29,7 +30,8 @@ struct Registries {
   template <class Visitor>
   void for_each(const Visitor& visit) const {
     [&](const auto&... registry) { (visit(registry), ...); }(hooks, runners, models, backbones, heads, losses, metrics,
-                                                             datasets, transforms, optimizers, groupings, schedules);
+                                                             datasets, transforms, optimizers, groupings, schedules,
+                                                             momentum_schedules, param_schedulers);
   }
 
   RegistryContext context{this};
@@ -47,6 +49,9 @@ struct Registries {
   Registry<Grouping> groupings{"grouping", context};
   /// An `lr_config`'s `policy`.
   Registry<Schedule> schedules{"schedule", context};
+  /// A `momentum_config`'s `policy`.
+  Registry<Schedule> momentum_schedules{"momentum_schedule", context};
+  Registry<ParamScheduler> param_schedulers{"param_scheduler", context};
 };
 
 }  // namespace hookline

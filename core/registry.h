@@ -53,23 +53,14 @@ class Registry {
     entries_.set(name, {std::move(parser), context_->origin});
   }
 
-  /// Parses `{"type": name, options...}`, and rejects options that the component does not read.
+  /// Parses `{"type": name, options...}`, and rejects options that the component does not read. While there is a
+  /// ProblemList, a fault goes there, and the builder throws it.
   Builder<T> prepare(const Config& config, std::string_view type_key = "type") const {
     if (config.is_probe()) return [] { return nullptr; };
-    const auto name = config.get<std::string>(type_key);
-    if (!contains(name)) {
-      throw ConfigError(
-          concat(config.where(type_key), ": unknown ", kind_, " ", in_quotes(name), "; ", suggest(name, names())));
-    }
     Builder<T> builder;
-    try {
-      builder = entries_.at(name).parser(config, *context_->all);
-    } catch (const ConfigError&) {
-      throw;
-    } catch (...) {
-      config.fail(concat(name, ": ", message_of(std::current_exception())));
+    if (const std::optional<ConfigError> problem = config.attempt([&] { builder = run_parser(config, type_key); })) {
+      return [message = std::string(problem->what())]() -> std::shared_ptr<T> { throw ConfigError(message); };
     }
-    config.reject_unread(name);
     return builder;
   }
 
@@ -100,6 +91,24 @@ class Registry {
     Parser parser;
     std::string origin;
   };
+
+  Builder<T> run_parser(const Config& config, std::string_view type_key) const {
+    const auto name = config.get<std::string>(type_key);
+    if (!contains(name)) {
+      throw ConfigError(
+          concat(config.where(type_key), ": unknown ", kind_, " ", in_quotes(name), "; ", suggest(name, names())));
+    }
+    Builder<T> builder;
+    try {
+      builder = entries_.at(name).parser(config, *context_->all);
+    } catch (const ConfigError&) {
+      throw;
+    } catch (...) {
+      config.fail(concat(name, ": ", message_of(std::current_exception())));
+    }
+    config.reject_unread(name);
+    return builder;
+  }
 
   template <class Component>
   static constexpr bool kTakesConfig = std::constructible_from<Component, const Config&> ||

@@ -10,6 +10,7 @@
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/Parallel.h>
 #include <ATen/ops/arange.h>
+#include <ATen/ops/cat.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/randperm.h>
 #include <omp.h>
@@ -127,9 +128,32 @@ void DataLoader::split(int rank, int ranks) {
   ranks_ = ranks;
 }
 
+int64_t DataLoader::share() const {
+  const int64_t samples = (dataset_->size() + ranks_ - 1) / ranks_;
+  return options_.endless ? (samples + options_.batch_size - 1) / options_.batch_size * options_.batch_size : samples;
+}
+
+at::Tensor DataLoader::endless_order(const Pass& pass) {
+  const int64_t samples = dataset_->size();
+  const int64_t length = share() * ranks_;
+  const int64_t first = pass.epoch * length;
+  if (!stream_.defined() || stream_.current_seed() != pass.seed || first / samples + 1 < orders_drawn_) {
+    stream_ = at::detail::createCPUGenerator(pass.seed);
+    orders_drawn_ = 0;
+  }
+  std::vector<at::Tensor> orders;
+  for (int64_t number = first / samples; number * samples < first + length; ++number) {
+    for (; orders_drawn_ <= number; ++orders_drawn_) {
+      last_order_ = options_.shuffle ? at::randperm(samples, stream_, at::kLong) : at::arange(samples, at::kLong);
+    }
+    orders.push_back(last_order_);
+  }
+  return at::cat(orders).narrow(0, first % samples, length);
+}
+
 int64_t DataLoader::padding() const {
   const bool has_read_all = next_batch_ * options_.batch_size >= share();
-  return has_read_all && (share() - 1) * ranks_ + rank_ >= dataset_->size() ? 1 : 0;
+  return !options_.endless && has_read_all && (share() - 1) * ranks_ + rank_ >= dataset_->size() ? 1 : 0;
 }
 
 int64_t DataLoader::size() const {
@@ -141,9 +165,13 @@ void DataLoader::start(const Pass& pass) {
   stop();
   pass_ = pass;
   next_batch_ = pass.first_batch;
-  order_ = options_.shuffle
-               ? at::randperm(dataset_->size(), at::detail::createCPUGenerator(pass.seed + pass.epoch), at::kLong)
-               : at::arange(dataset_->size(), at::kLong);
+  if (options_.endless) {
+    order_ = endless_order(pass);
+  } else if (options_.shuffle) {
+    order_ = at::randperm(dataset_->size(), at::detail::createCPUGenerator(pass.seed + pass.epoch), at::kLong);
+  } else {
+    order_ = at::arange(dataset_->size(), at::kLong);
+  }
   if (options_.workers > 0) prefetcher_ = std::make_unique<Prefetcher>(*this);
 }
 

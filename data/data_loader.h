@@ -2,6 +2,8 @@
 
 #include <memory>
 
+#include <ATen/core/Generator.h>
+
 #include <hookline/core/dataset.h>
 #include <hookline/data/loader.h>
 
@@ -18,6 +20,9 @@ struct LoaderOptions {
   int prefetch_factor = 2;
   /// Only matters when training on a GPU.
   bool pin_memory = true;
+  /// The passes are stretches of one endless stream of orders, as from mmengine's InfiniteSampler, so that every batch
+  /// is full.
+  bool endless = false;
 };
 
 /// Batches a dataset on worker threads. A worker's error is thrown by the `next` that would have returned its batch.
@@ -37,7 +42,9 @@ class HOOKLINE_API DataLoader final : public Loader {
  private:
   class Prefetcher;
 
-  int64_t share() const { return (dataset_->size() + ranks_ - 1) / ranks_; }
+  /// The samples of this rank in a pass.
+  int64_t share() const;
+  at::Tensor endless_order(const Pass& pass);
   Batch make_batch(int64_t number) const;
 
   std::shared_ptr<const Dataset> dataset_;
@@ -46,6 +53,10 @@ class HOOKLINE_API DataLoader final : public Loader {
   int ranks_ = 1;
   Pass pass_;
   at::Tensor order_;
+  /// For an endless stream: its generator, the last order that it gave, and how many it has given.
+  at::Generator stream_;
+  at::Tensor last_order_;
+  int64_t orders_drawn_ = 0;
   int64_t next_batch_ = 0;
   std::unique_ptr<Prefetcher> prefetcher_;
 };

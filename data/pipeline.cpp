@@ -4,7 +4,7 @@ namespace hookline {
 
 Pipeline::Pipeline(const Config& dataset_config, const Registries& registries) {
   for (const Config& step : dataset_config.get<std::vector<Config>>("pipeline", {})) {
-    steps_.push_back({registries.transforms.build(step), step.where()});
+    attempt([&] { steps_.push_back({registries.transforms.build(step), step.where()}); });
   }
 }
 

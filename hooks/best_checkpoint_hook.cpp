@@ -1,24 +1,16 @@
 #include <hookline/hooks/best_checkpoint_hook.h>
 
-#include <array>
 #include <cmath>
+
+#include <hookline/hooks/metric_rule.h>
 
 namespace hookline {
 
 BestCheckpointHook::BestCheckpointHook(const Config& config)
     : config_(config),
       metric_(config.get<std::string>("save_best")),
-      rule_(config.with_default("rule", "auto").choice("rule", {"auto", "greater", "less"})) {
-  if (metric_ != "auto" && !config.is_probe()) prefers_greater(metric_);
-}
-
-bool BestCheckpointHook::prefers_greater(const std::string& metric) const {
-  if (rule_ != "auto") return rule_ == "greater";
-  constexpr std::array kGreater{"acc", "top", "ar@", "auc", "precision", "map", "mdice", "miou"};
-  if (std::ranges::any_of(kGreater, [&](const char* piece) { return contains(to_lower(metric), piece); })) return true;
-  config_.require(contains(to_lower(metric), "loss"), "rule",
-                  concat("cannot tell which way ", in_quotes(metric), " improves; set it to \"greater\" or \"less\""));
-  return false;
+      fixed_file_(config.get_optional<std::string>("filename")) {
+  prefers_greater(config, metric_ == "auto" ? "accuracy" : metric_);  // So that a bad rule is found now.
 }
 
 void BestCheckpointHook::serialize(State& state) {
@@ -48,10 +40,10 @@ void BestCheckpointHook::after_val_epoch(Runner& runner) {
                 suggest(tracked_, metrics.keys()));
   }
   if (score == nullptr || std::isnan(*score)) return;
-  if (best_ && (prefers_greater(tracked_) ? *score <= *best_ : *score >= *best_)) return;
+  if (best_ && (prefers_greater(config_, tracked_) ? *score <= *best_ : *score >= *best_)) return;
 
   best_ = *score;
-  std::string file = concat("best_", tracked_, '_', runner.checkpoint_name(), ".pth");
+  std::string file = fixed_file_.value_or(concat("best_", tracked_, '_', runner.checkpoint_name(), ".pth"));
   std::ranges::replace(file, '/', '_');
   // The name may come from a checkpoint, so it is trusted only as far as it looks like one of ours.
   const bool replaces = best_file_.starts_with("best_") && !contains(best_file_, "/") && best_file_ != file;

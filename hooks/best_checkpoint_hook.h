@@ -15,11 +15,9 @@ class HOOKLINE_API BestCheckpointHook : public Hook {
   void after_load_checkpoint(Runner& runner) override;
 
  private:
-  bool prefers_greater(const std::string& metric) const;
-
   Config config_;
   std::string metric_;
-  std::string rule_;
+  std::optional<std::string> fixed_file_;
   /// The metric that `best_` is a value of.
   std::string tracked_;
   std::optional<double> best_;

@@ -8,7 +8,7 @@
 namespace hookline {
 
 /// Evaluates every `interval` epochs or iterations, counted from `start` if there is one, and with `initial` also
-/// before the first iteration.
+/// before the first iteration, and with `at_end` after the last.
 class HOOKLINE_API EvalHook : public PeriodicHook {
  public:
   EvalHook(std::shared_ptr<Loader> loader, std::vector<std::shared_ptr<Metric>> metrics, const Config& config = {});
@@ -27,6 +27,7 @@ class HOOKLINE_API EvalHook : public PeriodicHook {
   int64_t interval_;
   int64_t start_;
   bool is_initial_;
+  bool is_final_;
 };
 
 }  // namespace hookline

@@ -1,12 +1,29 @@
 #include <hookline/hooks/logger_hook.h>
 
+#include <hookline/optim/group_value.h>
+#include <hookline/optim/optimizer.h>
+
 namespace hookline {
+
+Scalars LogRecord::tagged() const {
+  Scalars tags;
+  for (const Scalars* numbers : {&health, &values}) {
+    for (const auto& [name, value] : *numbers)
+      tags.set(name == "momentum" ? name : concat(mode == Mode::train ? "train/" : "val/", name), value);
+  }
+  for (const auto& [name, rate] : lr) {
+    if (mode == Mode::train) tags.set(name.empty() ? "learning_rate" : "learning_rate/" + name, rate);
+  }
+  return tags;
+}
 
 LoggerHook::LoggerHook(const Config& config)
     : interval_(config.get<int64_t>("interval", 10)),
       by_epoch_(config.get_optional<bool>("by_epoch")),
       ignores_last_(config.get("ignore_last", true)),
       logs_largest_lr_(config.get("largest_lr", false)) {
+  if (config.get("reset_flag", false))
+    log_warning(config.where("reset_flag"), ": has no effect; each logger has its own averages");
   config.require(interval_ >= 1, "interval", "must be at least 1");
 }
 
@@ -18,11 +35,35 @@ void LoggerHook::before_train_epoch(Runner& /*runner*/) {
 
 LogRecord LoggerHook::start_record(const Runner& runner) const {
   const bool by_epoch = by_epoch_.value_or(runner.is_epoch_based());
-  return {.mode = runner.mode(),
-          .epoch = runner.epoch() + 1,
-          .iter = (by_epoch ? runner.inner_iter() : runner.iter()) + 1,
-          .iters = by_epoch ? runner.epoch_length() : runner.max_iters(),
-          .by_epoch = by_epoch};
+  return {
+      .mode = runner.mode(),
+      .epoch = runner.epoch() + 1,
+      .iter = (by_epoch ? runner.inner_iter() : runner.iter()) + 1,
+      .iters = by_epoch ? runner.epoch_length() : runner.max_iters(),
+      .by_epoch = by_epoch,
+      .step = runner.iter() +
+              (runner.is_emitting(Event::before_train_iter) || runner.is_emitting(Event::after_train_iter) ? 1 : 0)};
+}
+
+void LoggerHook::after_optimizer_step(Runner& runner) {
+  if (runner.last_update().skipped()) {
+    ++skipped_updates_;
+  } else {
+    grad_norm_ = runner.last_update().grad_norm;
+  }
+}
+
+Scalars LoggerHook::take_health(Runner& runner, const Scalars& averages) {
+  Scalars health{{"skipped_updates", static_cast<double>(std::exchange(skipped_updates_, 0))}};
+  if (const std::optional<double> norm = std::exchange(grad_norm_, std::nullopt)) health.set("grad_norm", *norm);
+  const auto samples = static_cast<double>(std::exchange(samples_, 0) * runner.world_size());
+  const auto iters = static_cast<double>(std::exchange(iters_, 0));
+  if (const double* seconds = averages.find("time")) health.set("throughput", samples / iters / *seconds);
+  if (runner.optimizers().size() == 1 && !runner.optimizer().groups().empty()) {
+    const Dict& options = runner.optimizer().groups().front().options;
+    if (has_group_value(options, "momentum")) health.set("momentum", group_value(options, "momentum"));
+  }
+  return health;
 }
 
 void LoggerHook::finish_record(Runner& runner, LogRecord record, Scalars values) {
@@ -30,11 +71,14 @@ void LoggerHook::finish_record(Runner& runner, LogRecord record, Scalars values)
     const std::vector<double> rates = runner.current_lr(name);
     if (!rates.empty()) record.lr.set(name, logs_largest_lr_ ? std::ranges::max(rates) : rates.front());
   }
+  if (record.mode == Mode::train) record.health = take_health(runner, values);
   record.values = std::move(values);
   if (runner.rank() == 0) log(runner, record);
 }
 
 void LoggerHook::before_train_iter(Runner& runner) {
+  samples_ += count_samples(runner.batch());
+  ++iters_;
   LogRecord record = start_record(runner);
   if (record.iter % interval_ == 0 || (!ignores_last_ && record.iter == record.iters)) due_ = std::move(record);
 }

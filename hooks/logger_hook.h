@@ -5,7 +5,10 @@
 namespace hookline {
 
 /// One line of a log.
-struct LogRecord {
+struct HOOKLINE_API LogRecord {
+  /// All its numbers under the names that dashboards know from mmcv: "train/loss", "val/accuracy", "learning_rate".
+  Scalars tagged() const;
+
   Mode mode = Mode::train;
   /// Counted from 1.
   int64_t epoch = 0;
@@ -18,6 +21,10 @@ struct LogRecord {
   Scalars lr;
   /// Averages since the last record, or the metrics of a validation.
   Scalars values;
+  /// The run's iterations that are done, this one included.
+  int64_t step = 0;
+  /// In training: "grad_norm", "skipped_updates" since the last record, "throughput" in samples a second, "momentum".
+  Scalars health;
 };
 
 /// A base for loggers: it calls `log` every `interval` iterations and after each validation. It does so on
@@ -30,6 +37,7 @@ class HOOKLINE_API LoggerHook : public Hook {
   void on_register(Runner& runner) override;
   void before_train_epoch(Runner& runner) override;
   void before_train_iter(Runner& runner) override;
+  void after_optimizer_step(Runner& runner) override;
   void after_train_iter(Runner& runner) override;
   void before_val_epoch(Runner& runner) override;
   void after_val_epoch(Runner& runner) override;
@@ -40,6 +48,7 @@ class HOOKLINE_API LoggerHook : public Hook {
  private:
   LogRecord start_record(const Runner& runner) const;
   void finish_record(Runner& runner, LogRecord record, Scalars values);
+  Scalars take_health(Runner& runner, const Scalars& averages);
   void log_if_due(Runner& runner);
 
   int64_t interval_;
@@ -48,6 +57,11 @@ class HOOKLINE_API LoggerHook : public Hook {
   bool logs_largest_lr_;
   std::shared_ptr<LogBuffer::Window> window_;
   std::optional<LogRecord> due_;
+  std::optional<double> grad_norm_;
+  /// Since the last record.
+  int64_t skipped_updates_ = 0;
+  int64_t samples_ = 0;
+  int64_t iters_ = 0;
 };
 
 }  // namespace hookline

@@ -26,6 +26,9 @@ class HOOKLINE_API OptimizerHook : public Hook {
   void after_train_iter(Runner& runner) override;
   void after_run(Runner& runner) override;
 
+  /// Once it is registered: the parameters that each ignored or multiplied key matches, a line each.
+  std::string describe_keys() const;
+
  protected:
   /// Whether this iteration ends a window of accumulation.
   virtual bool should_update(Runner& runner);

@@ -21,6 +21,16 @@ double read_extended(const Config& config, const char* key, const Value& given) 
 std::optional<GradClip> read_clip(const Config& config) {
   const Config clip = config.section("grad_clip");
   if (!config.has("grad_clip") && !config.is_probe()) return std::nullopt;
+  if (clip.get("error_if_nonfinite", false)) {
+    log_info(clip.where("error_if_nonfinite"), ": such an update is skipped; max_skipped_updates ends the run");
+  }
+  if (clip.get_optional<bool>("foreach"))
+    log_warning(clip.where("foreach"), ": has no effect; clipping is part of our update");
+  if (clip.choice("type", {"norm", "value"}) == "value") {
+    const auto limit = clip.get<double>("clip_value");
+    clip.require(limit > 0, "clip_value", "must be above 0");
+    return GradClip{.max_norm = limit, .is_by_value = true};
+  }
   const double norm_type = read_extended(clip, "norm_type", clip.get<Value>("norm_type", 2));
   const double max_norm = read_extended(clip, "max_norm", clip.get<Value>("max_norm"));
   clip.require(max_norm > 0, "max_norm", "must be above 0; set grad_clip to null for no clipping");
@@ -60,6 +70,10 @@ OptimizerHook::OptimizerHook(const Config& config)
                  concat("needs one epoch for each of ignore_key's ", ignore_keys_.size(), " keys"));
   config.require(multiply_rates_.size() == multiply_keys_.size(), "multiply_rate",
                  concat("needs one rate for each of multiply_key's ", multiply_keys_.size(), " keys"));
+  if (!multiply_keys_.empty() && update_interval_ > 1 && !multiply_each_micro_step_) {
+    log_info(config.where("multiply_key"),
+             ": acts once in each update; multiply_each_micro_step gives upstream's compounding");
+  }
   const Config losses = config.section("losses");
   for (const std::string& name : losses.keys()) losses_of_.set(name, losses.get<std::string>(name));
   if (const double size = config.get("bucket_size_mb", -1.0); size > 0) bucket_mb_ = size;
@@ -106,6 +120,19 @@ void OptimizerHook::adopt_optimizers(Runner& runner) {
                 ": scales gradients, which Adam and its kin cancel; use lr_mult in the "
                 "optimizer's paramwise options to change a learning rate");
   }
+}
+
+std::string OptimizerHook::describe_keys() const {
+  std::string text;
+  for (const auto& [option, keys] : {std::pair{"ignore_key", &ignore_keys_}, {"multiply_key", &multiply_keys_}}) {
+    for (const std::string& key : *keys) {
+      std::vector<std::string> names;
+      for (const size_t row : rows_matching(*parameters_, key, option))
+        names.push_back((parameters_->begin() + static_cast<int64_t>(row))->name);
+      text += concat(option, ' ', in_quotes(key), " matches: ", join(names), '\n');
+    }
+  }
+  return text;
 }
 
 void OptimizerHook::match_keys() {

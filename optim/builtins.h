@@ -6,6 +6,8 @@ namespace hookline {
 
 /// The optimizers and the groupings.
 void add_optimizers(Registries& registries);
-void add_schedules(Registry<Schedule>& registry);
+/// The policies of both kinds, and the entries of `param_scheduler`.
+void add_schedules(Registries& registries);
+void add_param_schedulers(Registry<ParamScheduler>& registry);
 
 }  // namespace hookline

@@ -74,6 +74,7 @@ class HOOKLINE_API Optimizer {
   virtual Value state_dict();
   /// The options that each group was given, before any hook changed them.
   Value configuration() const { return configuration_; }
+  const Dict& configuration(size_t group) const { return configuration_.at(group).dict(); }
   /// An option is restored only if `saved_configuration` shows that the config still gives it the same value, so that a
   /// changed config takes effect. Throws an Error, and changes nothing, if the state does not fit.
   virtual void load_state_dict(const Value& saved, const Value& saved_configuration);

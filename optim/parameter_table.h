@@ -38,6 +38,10 @@ class HOOKLINE_API ParameterTable {
   size_t size() const { return rows_.size(); }
   /// By any of a parameter's names.
   Parameter& at(std::string_view name) { return rows_[row_of_.at(name)]; }
+  /// Null if there is none.
+  const Parameter* find(std::string_view name) const {
+    return row_of_.contains(name) ? &rows_[row_of_.at(name)] : nullptr;
+  }
   const TensorMap& buffers() const { return buffers_; }
 
   /// Halves the weights if the precision asks for it. Masters are the fp32 weights themselves.

@@ -70,7 +70,9 @@ UpdateResult update_plainly(const std::vector<Optimizer*>& optimizers, const std
   // A norm of order 0 or below stays finite when an element does not.
   const bool is_faulty = !std::isfinite(p > 0 ? norm : gradient_norm(parameters, 2));
   if (may_differ_between_ranks(request) ? request.world->any(is_faulty) : is_faulty) return {false, norm, false};
-  if (const float factor = clip ? kernels::clip_factor(norm, clip->max_norm) : 1; factor < 1) {
+  if (clip && clip->is_by_value) {
+    for (const Parameter* parameter : parameters) parameter->grad().clamp_(-clip->max_norm, clip->max_norm);
+  } else if (const float factor = clip ? kernels::clip_factor(norm, clip->max_norm) : 1; factor < 1) {
     for (const Parameter* parameter : parameters) parameter->grad().mul_(factor);
   }
   for (Optimizer* optimizer : optimizers) optimizer->step();
@@ -155,7 +157,7 @@ UpdateResult Updater::update(const std::vector<Optimizer*>& optimizers, const Up
     targets = find_targets(optimizers, {});
   }
   const c10::NoGradGuard no_grad;
-  if ((request.clip && request.clip->norm_type != 2) || !fusion_->plan(targets)) {
+  if ((request.clip && (request.clip->norm_type != 2 || request.clip->is_by_value)) || !fusion_->plan(targets)) {
     return update_plainly(optimizers, targets, request);
   }
   const kernels::Verdict verdict = fusion_->engine->run(fusion_->jobs, request.clip ? request.clip->max_norm : INFINITY,

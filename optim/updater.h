@@ -12,6 +12,8 @@ namespace hookline {
 struct GradClip {
   double max_norm;
   double norm_type = 2;
+  /// Clamps each element to `max_norm` instead.
+  bool is_by_value = false;
 };
 
 struct UpdateRequest {

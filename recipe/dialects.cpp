@@ -7,25 +7,23 @@
 namespace hookline {
 namespace {
 
-std::string detect_dialect(const Config& config) {
-  std::string dialect = "mmcv";
-  if (config.section("data").has("imgs_per_gpu") || config.has("eval_pipelines")) dialect = "easycv";
-  if (config.has("optim_wrapper")) dialect = "mmengine";
-  const auto named = to_lower(config.get_optional<std::string>("dialect").value_or(dialect));
-  config.require(named == "mmcv" || named == "easycv" || named == "mmengine", "dialect", "must be mmcv or easycv");
-  if (named != "mmengine") return named;
-  throw ConfigError(
-      concat(config.where(config.has("dialect") ? "dialect" : "optim_wrapper"),
-             ": mmengine's recipes are not supported; write optimizer and optimizer_config as mmcv does"));
-}
-
 /// An unread top-level key passes for a helper variable. These change what upstream does, so they must not.
-void reject_unsupported(const Config& config) {
-  for (const char* key : {"momentum_config", "ema", "param_scheduler", "default_hooks", "randomness", "auto_scale_lr",
-                          "sampler", "oss_work_dir", "checkpoint_sync_export"}) {
-    const Value value = config.get<Value>(key, nullptr);
-    if (!value.is_null() && value != Value(false))
-      throw ConfigError(config.where(key) + ": is not supported; remove it");
+void reject_unsupported(const Config& config, const std::string& dialect) {
+  OrderedMap<const char*> remedies{
+      {"oss_work_dir", "object storage is not supported; use a mounted folder as work_dir"},
+      {"sampler", "is not supported; remove it, and set data.shuffle"},
+      {"compile", "torch.compile needs Python; remove it"},
+      {"runner_type", "there is one runner; remove it"},
+      {"strategy", "is not supported; remove it, and shard with model_wrapper_cfg"}};
+  for (const char* key : {"optim_wrapper", "param_scheduler", "default_hooks", "randomness", "train_dataloader"}) {
+    if (dialect != "mmengine")
+      remedies.set(key, "belongs to an mmengine recipe, which has an optim_wrapper; remove it");
+  }
+  for (const auto& entry : remedies) {
+    const Value value = config.get<Value>(entry.first, nullptr);
+    if (value.is_null() || value == Value(false) || (entry.first == "runner_type" && value == Value("Runner")))
+      continue;
+    attempt([&] { config.get<Config>(entry.first).fail(entry.second); });
   }
 }
 
@@ -89,14 +87,44 @@ void translate_optimizers(const Config& config, RecipeSpec& spec) {
   }
 }
 
-RecipeSpec translate(const Config& config, const TranslationOptions& options) {
-  RecipeSpec spec{.dialect = detect_dialect(config)};
-  reject_unsupported(config);
-  spec.runner = translate_runner(config);
-  translate_optimizers(config, spec);
-  translate_hooks(config, options, spec);
-  translate_data(config, options, spec);
-  translate_parallelism(config, spec);
+Config ignore_option(const Config& config, const std::string& key, std::string_view reason) {
+  if (!config.get<Value>(key, nullptr).is_null()) log_warning(config.where(key), ": ", reason);
+  return config.without(key);
+}
+
+std::string detect_dialect(const Config& config) {
+  std::string dialect = "mmcv";
+  if (!config.peek().get("data").get("imgs_per_gpu").is_null() || config.has("eval_pipelines")) dialect = "easycv";
+  if (config.has("optim_wrapper")) dialect = "mmengine";
+  std::string named = to_lower(config.get_optional<std::string>("dialect").value_or(dialect));
+  config.require(named == "mmcv" || named == "easycv" || named == "mmengine", "dialect",
+                 "must be mmcv, easycv or mmengine");
+  return named;
+}
+
+Config lift_settings(const Config& config, const std::string& dialect) {
+  if (dialect == "easycv") config.resolve_variables();
+  Config lifted = config;
+  if (dialect == "mmengine") attempt([&] { lifted = lift_mmengine_settings(config); });
+  return lifted;
+}
+
+RecipeSpec translate(const Config& config, const std::string& dialect, const TranslationOptions& options) {
+  RecipeSpec spec{.dialect = dialect};
+  reject_unsupported(config, dialect);
+  if (dialect == "mmengine") {
+    attempt([&] { translate_mmengine(config, options, spec); });
+  } else {
+    attempt([&] { spec.runner = translate_runner(config); });
+    attempt([&] { translate_optimizers(config, spec); });
+    translate_hooks(config, options, spec);
+  }
+  attempt([&] {
+    for (const Config& hook : config.get<std::vector<Config>>("custom_hooks", {}))
+      attempt([&] { add_custom_hook(hook, spec); });
+  });
+  if (dialect != "mmengine") translate_data(config, options, spec);
+  attempt([&] { translate_parallelism(config, spec); });
   return spec;
 }
 

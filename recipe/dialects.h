@@ -4,9 +4,10 @@
 #include <string>
 #include <vector>
 
-#include <hookline/core/config.h>
+#include <hookline/core/registries.h>
 #include <hookline/parallel/strategy.h>
 #include <hookline/parallel/world.h>
+#include <hookline/runner/priority.h>
 
 namespace hookline {
 
@@ -17,6 +18,8 @@ struct DataSpec {
   Config dataset;
   /// Under LoaderOptions' names.
   Config loader;
+  /// Whether a key of `loader` that nothing reads is a fault. If not, it has other options beside them.
+  bool owns_loader_keys = false;
 };
 
 struct OptimizerSpec {
@@ -33,16 +36,18 @@ struct HookSpec {
 };
 
 struct EvalSpec {
-  DataSpec data;
+  std::optional<DataSpec> data;
   std::vector<Config> metrics;
   Config hook;
+  std::optional<Priority> priority;
 };
 
+/// A part whose translation has failed is left empty.
 struct RecipeSpec {
   std::string dialect;
-  Config runner;
+  std::optional<Config> runner;
   std::vector<OptimizerSpec> optimizers;
-  DataSpec train_data;
+  std::optional<DataSpec> train_data;
   /// For the val phases of a workflow.
   std::optional<DataSpec> val_data;
   /// In the order of registration.
@@ -58,12 +63,19 @@ struct TranslationOptions {
   bool mixed_precision = false;
   bool evaluates = true;
   bool has_val_phase = false;
+  const Registries* registries = nullptr;
 };
 
-/// Detects the dialect, and translates the training sections of a config.
-RecipeSpec translate(const Config& config, const TranslationOptions& options);
+/// "mmcv", "easycv" or "mmengine".
+std::string detect_dialect(const Config& config);
+/// A view with the seed, the device and the like at the top level, wherever the dialect keeps them.
+Config lift_settings(const Config& config, const std::string& dialect);
+/// Translates the training sections of that view.
+RecipeSpec translate(const Config& config, const std::string& dialect, const TranslationOptions& options);
 
 // The parts of `translate`.
+Config lift_mmengine_settings(const Config& config);
+void translate_mmengine(const Config& config, const TranslationOptions& options, RecipeSpec& spec);
 void translate_data(const Config& config, const TranslationOptions& options, RecipeSpec& spec);
 void translate_parallelism(const Config& config, RecipeSpec& spec);
 void translate_optimizers(const Config& config, RecipeSpec& spec);
@@ -74,6 +86,16 @@ int read_port(const Config& config);
 
 /// A view of `config` without `keys`, and a dict of those of them that it had.
 std::pair<Config, Config> split_off(const Config& config, const std::vector<std::string>& keys);
+
+/// Warns if the config sets the option, and returns a view without it.
+Config ignore_option(const Config& config, const std::string& key, std::string_view reason);
+inline constexpr const char* kWorkersAreThreads = "has no effect, as workers are threads and cost nothing to start";
+
+/// A section that is absent has its defaults, and one that is null is switched off.
+bool is_switched_off(const Config& config, const std::string& key);
+
+/// Adds a hook that the user has listed, with the meaning that its type has in the dialect.
+void add_custom_hook(const Config& hook, RecipeSpec& spec);
 
 /// Adds the hook for `save_best` and `rule` if `section` has them, and returns the rest of it.
 Config take_save_best(const Config& section, RecipeSpec& spec);

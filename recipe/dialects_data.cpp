@@ -20,9 +20,7 @@ Config overlay_loader_options(Config loader, const Config& from) {
   for (const auto& [theirs, ours] : our_names) {
     if (const std::optional<Config> option = from.get_optional<Config>(theirs)) loader = loader.with(ours, *option);
   }
-  if (from.get_optional<bool>("persistent_workers")) {
-    log_warning(from.where("persistent_workers"), ": has no effect, as workers are threads and cost nothing to start");
-  }
+  ignore_option(from, "persistent_workers", kWorkersAreThreads);
   return loader;
 }
 
@@ -60,10 +58,12 @@ class DataSection {
   Config shared_;
 };
 
-void add_mmcv_evaluation(const Config& config, const DataSection& data, RecipeSpec& spec) {
+void add_mmcv_evaluation(const Config& config, const std::optional<DataSection>& data, RecipeSpec& spec) {
   const Config section = take_save_best(config.section("evaluation"), spec);
+  section.get_optional<bool>("gpu_collect");  // Whatever this says, the ranks share the work.
   const auto [hook, scoring] = split_off(section, {"metric", "metric_options"});
-  EvalSpec evaluation{data.for_validation(data.config().get<Config>("val")), {}, hook};
+  EvalSpec evaluation{.hook = hook};
+  if (data) attempt([&] { evaluation.data = data->for_validation(data->config().get<Config>("val")); });
   for (const Config& metric : scoring.with_default("metric", "accuracy").get<std::vector<Config>>("metric")) {
     if (metric.kind() == Value::Kind::dict) {
       evaluation.metrics.push_back(metric);
@@ -75,50 +75,75 @@ void add_mmcv_evaluation(const Config& config, const DataSection& data, RecipeSp
   spec.evaluations.push_back(evaluation);
 }
 
-Config translate_evaluator(const Config& evaluator) {
-  if (evaluator.get<std::string>("type") != "ClsEvaluator") return evaluator;
+/// Its scores are called ClsEvaluator_neck_top1 and so on.
+std::string score_prefix(const Config& evaluator) {
   const std::optional<std::string> dataset = evaluator.get_optional<std::string>("dataset_name");
-  return evaluator.with("type", Config::from("Accuracy"))
-      .with_default("prefix", concat("ClsEvaluator_", dataset ? *dataset + "_" : "", "neck_top"));
+  return concat(evaluator.get<std::string>("type"), '_', dataset ? *dataset + "_" : "");
 }
 
-void add_easycv_evaluations(const Config& config, const DataSection& data, RecipeSpec& spec) {
-  const Config hook = take_save_best(config.section("eval_config"), spec);
+Config translate_evaluator(const Config& evaluator, bool is_first, RecipeSpec& spec) {
+  if (evaluator.get<std::string>("type") != "ClsEvaluator") return evaluator;
+  const std::string prefix = score_prefix(evaluator);
+  const auto names = evaluator.get<std::vector<std::string>>("metric_names", {"neck_top1"});
+  const auto ways = evaluator.get<std::vector<std::string>>("metric_type", {});
+  // Upstream keeps the best checkpoint for each named score of a pipeline's first evaluator.
+  for (size_t i = 0; is_first && i < names.size(); ++i) {
+    const std::string score = prefix + names[i];
+    spec.hooks.push_back({Config{{"type", "BestCheckpointHook"},
+                                 {"name", score},
+                                 {"save_best", score},
+                                 {"filename", score + "_best.pth"},
+                                 {"rule", i < ways.size() && ways[i] == "min" ? "less" : "greater"}}});
+  }
+  return ignore_option(evaluator, "class_list", "has no effect; there is no confusion matrix")
+      .with("type", Config::from("Accuracy"))
+      .with_default("prefix", prefix + "neck_top");
+}
+
+void add_easycv_evaluations(const Config& config, const std::optional<DataSection>& data, RecipeSpec& spec) {
+  Config hook = take_save_best(config.section("eval_config"), spec);
+  hook = ignore_option(hook, "metric", "has no effect, here or upstream; the evaluators say what is measured");
+  hook = ignore_option(hook, "visualization_config", "has no effect; pictures are not drawn");
   hook.get_optional<bool>("gpu_collect");  // Whatever this and dist_eval say, the ranks share the work.
   for (const Config& pipeline : config.get<std::vector<Config>>("eval_pipelines")) {
-    pipeline.choice("mode", {"test"});
+    attempt([&] { pipeline.choice("mode", {"test"}); });
     pipeline.get_optional<bool>("dist_eval");
     const std::optional<Config> own_data = pipeline.get_optional<Config>("data");
-    EvalSpec evaluation{data.for_validation(own_data ? *own_data : data.config().get<Config>("val")), {}, hook};
-    for (const Config& evaluator : pipeline.get<std::vector<Config>>("evaluators")) {
-      evaluation.metrics.push_back(translate_evaluator(evaluator));
-    }
+    EvalSpec evaluation{.hook = hook};
+    if (data)
+      attempt(
+          [&] { evaluation.data = data->for_validation(own_data ? *own_data : data->config().get<Config>("val")); });
+    attempt([&] {
+      for (const Config& evaluator : pipeline.get<std::vector<Config>>("evaluators")) {
+        evaluation.metrics.push_back(translate_evaluator(evaluator, evaluation.metrics.empty(), spec));
+      }
+    });
     pipeline.without("data").without("evaluators").reject_unread("an evaluation pipeline");
     spec.evaluations.push_back(evaluation);
   }
 }
 
+void translate_evaluations(const Config& config, const std::optional<DataSection>& data, RecipeSpec& spec) {
+  if (config.has("eval_pipelines")) {
+    ignore_option(config, "evaluation", "has no effect, as eval_pipelines is set");
+    return add_easycv_evaluations(config, data, spec);
+  }
+  ignore_option(config, "eval_config", "has no effect without eval_pipelines");
+  if (config.has("evaluation") || (spec.dialect == "mmcv" && data && data->config().has("val")))
+    add_mmcv_evaluation(config, data, spec);
+}
+
 }  // namespace
 
 void translate_data(const Config& config, const TranslationOptions& options, RecipeSpec& spec) {
-  const DataSection data(config, spec.dialect);
-  spec.train_data = data.for_training(data.config().get<Config>("train"));
-  if (options.has_val_phase) spec.val_data = data.for_validation(data.config().get<Config>("val"));
-
-  const bool has_pipelines = config.has("eval_pipelines");
-  const bool has_mmcv_evaluation = config.has("evaluation") || (spec.dialect == "mmcv" && data.config().has("val"));
-  if (options.evaluates && has_pipelines) {
-    add_easycv_evaluations(config, data, spec);
-  } else if (options.evaluates && has_mmcv_evaluation) {
-    add_mmcv_evaluation(config, data, spec);
-  }
-  if (options.evaluates && has_pipelines && config.has("evaluation")) {
-    log_warning(config.where("evaluation"), ": has no effect, as eval_pipelines is set");
-  } else if (options.evaluates && !has_pipelines && config.has("eval_config")) {
-    log_warning(config.where("eval_config"), ": has no effect without eval_pipelines");
-  }
+  std::optional<DataSection> data;
+  attempt([&] { data.emplace(config, spec.dialect); });
+  if (options.evaluates) attempt([&] { translate_evaluations(config, data, spec); });
+  if (!data) return;
+  attempt([&] { spec.train_data = data->for_training(data->config().get<Config>("train")); });
+  if (options.has_val_phase) attempt([&] { spec.val_data = data->for_validation(data->config().get<Config>("val")); });
   const auto [rest, datasets] =
-      split_off(data.config(), {"train", "val", "test", "train_dataloader", "val_dataloader", "test_dataloader"});
+      split_off(data->config(), {"train", "val", "test", "train_dataloader", "val_dataloader", "test_dataloader"});
   rest.reject_unread("data");
 }
 

@@ -8,12 +8,6 @@
 namespace hookline {
 namespace {
 
-/// A section that is absent has its defaults, and one that is null is switched off.
-bool is_switched_off(const Config& config, const char* key) {
-  const Value absent = Dict{};
-  return config.get<Config>(key, Config::from(absent)).is_null();
-}
-
 Config translate_optimizer_hook(const Config& config, bool wants_mixed_precision) {
   Config hook = config.section("optimizer_config");
   const auto type = hook.get_optional<std::string>("type").value_or("OptimizerHook");
@@ -57,12 +51,77 @@ void add_loggers(const Config& config, RecipeSpec& spec) {
       if (!logger.has(key)) logger = logger.with(key, defaults.get<Config>(key));
     }
     if (spec.dialect == "easycv") logger = logger.with_default("largest_lr", true);
+    if (logger.peek().get("type") == Value("TensorboardLoggerHookV2")) {
+      log_info(logger.where("type"), ": logs numbers, and no pictures");
+      logger = logger.with("type", Config::from("TensorboardLoggerHook"));
+    }
     spec.hooks.push_back({logger});
   }
   section.without("hooks").reject_unread("log_config");
 }
 
+/// The average has another formula in each dialect, and the trained weights another place in a checkpoint.
+Config translate_ema(const Config& hook, const std::string& dialect) {
+  if (dialect == "mmcv") {
+    hook.require(!hook.get_optional<std::string>("resume_from"), "resume_from",
+                 "a resume restores the average; set the top-level key instead");
+    return hook;
+  }
+  if (dialect == "easycv") {
+    return ignore_option(hook, "copy_model_attr", "has no effect, here or upstream")
+        .with_default("rule", "ramp")
+        .with_default("live_weights", "hook_state")
+        .with_default("update_buffers", true);
+  }
+  const OrderedMap<const char*> rules{{"ExponentialMovingAverage", "constant"},
+                                      {"MomentumAnnealingEMA", "annealing"},
+                                      {"StochasticWeightAverage", "uniform"}};
+  hook.require(!hook.get("evaluate_on_origin", false) || !hook.get("evaluate_on_ema", true), "evaluate_on_origin",
+               "one set of weights is evaluated; remove this, or set evaluate_on_ema to false");
+  const Config rest =
+      ignore_option(ignore_option(hook, "device", "has no effect; the average stays beside the weights"), "strict_load",
+                    "has no effect; a resume is always strict");
+  return rest.with_default("rule", rules.at(hook.choice("ema_type", rules.keys())))
+      .with_default("live_weights", "ema_state_dict");
+}
+
+void add_export(const Config& config, RecipeSpec& spec) {
+  if (!config.get_optional<bool>("checkpoint_sync_export").value_or(false)) return;
+  log_info(config.where("checkpoint_sync_export"), ": the export holds the whole config, and not one for a predictor");
+  // Without the section, upstream leaves a classifier's neck and head out.
+  Config hook =
+      config.has("export") ? config.section("export") : config.section("export").with_default("export_neck", false);
+  if (const auto each = config.get_optional<Config>("export_after_each_ckpt"))
+    hook = hook.with("export_after_each_ckpt", *each);
+  const Value type = hook.peek().get("export_type");
+  if (type == Value("ori")) hook = hook.with("export_type", Config::from("raw"));
+  if (type.is_null() || type == Value("ori") || type == Value("raw")) {
+    for (const char* key :
+         {"type", "preprocess_jit", "batch_size", "blade_config", "use_trt_efficientnms", "static_opt"}) {
+      hook = ignore_option(hook, key, "has no effect on an export of weights");
+    }
+  }
+  spec.hooks.push_back({hook.with("type", Config::from("ExportHook"))});
+}
+
 }  // namespace
+
+bool is_switched_off(const Config& config, const std::string& key) {
+  const Value absent = Dict{};
+  return config.get<Config>(key, Config::from(absent)).is_null();
+}
+
+void add_custom_hook(const Config& hook, RecipeSpec& spec) {
+  const auto type = hook.get<std::string>("type");
+  if (type == "VisualizationHook") {
+    hook.require(!hook.get("enable", false), "enable", "pictures are not drawn; set this to false");
+    hook.value();
+    return log_warning(hook.where(), ": has no effect, as it is not enabled");
+  }
+  if (type == "DistSamplerSeedHook")
+    return log_warning(hook.where(), ": has no effect; every epoch has its own order anyway");
+  spec.hooks.push_back({type == "EMAHook" ? translate_ema(hook, spec.dialect) : hook});
+}
 
 Config take_save_best(const Config& section, RecipeSpec& spec) {
   const auto [rest, best] = split_off(section, {"save_best", "rule"});
@@ -72,21 +131,38 @@ Config take_save_best(const Config& section, RecipeSpec& spec) {
 }
 
 void translate_hooks(const Config& config, const TranslationOptions& options, RecipeSpec& spec) {
-  if (config.has("lr_config"))
-    spec.hooks.push_back({config.section("lr_config").with_default("type", "LrUpdaterHook")});
-  if (!is_switched_off(config, "optimizer_config")) {
-    // One id for all its forms, so that a run can be resumed in another precision without losing its window.
-    spec.hooks.push_back({translate_optimizer_hook(config, options.mixed_precision), "OptimizerHook"});
-  } else if (options.mixed_precision || config.has("fp16")) {
-    throw ConfigError(config.where("optimizer_config") + ": mixed precision needs an optimizer hook; set this to {}");
+  const auto add_section = [&](const char* key, const char* type) {
+    if (config.has(key)) attempt([&] { spec.hooks.push_back({config.section(key).with_default("type", type)}); });
+  };
+  add_section("lr_config", "LrUpdaterHook");
+  if (spec.dialect == "easycv") {
+    ignore_option(config, "momentum_config",
+                  "has no effect in an EasyCV recipe, here or upstream; list a MomentumUpdaterHook in custom_hooks");
+  } else {
+    add_section("momentum_config", "MomentumUpdaterHook");
   }
-  if (!is_switched_off(config, "checkpoint_config")) {
+  attempt([&] {
+    if (!is_switched_off(config, "optimizer_config")) {
+      // One id for all its forms, so that a run can be resumed in another precision without losing its window.
+      spec.hooks.push_back({translate_optimizer_hook(config, options.mixed_precision), "OptimizerHook"});
+    } else if (options.mixed_precision || config.has("fp16")) {
+      throw ConfigError(config.where("optimizer_config") + ": mixed precision needs an optimizer hook; set this to {}");
+    }
+  });
+  attempt([&] {
+    if (is_switched_off(config, "checkpoint_config")) return;
     const Config rest = take_save_best(config.section("checkpoint_config"), spec);
     spec.hooks.push_back({rest.with_default("type", "CheckpointHook")});
-  }
+  });
   spec.hooks.push_back({Config{{"type", "IterTimerHook"}}});
-  if (!is_switched_off(config, "log_config")) add_loggers(config, spec);
-  for (const Config& hook : config.get<std::vector<Config>>("custom_hooks", {})) spec.hooks.push_back({hook});
+  if (!is_switched_off(config, "log_config")) attempt([&] { add_loggers(config, spec); });
+  attempt([&] {
+    const Value ema = config.peek().get("ema");
+    if (ema.is_null() || ema == Value(false) || ema == Value(Dict{})) return;
+    config.require(spec.dialect == "easycv", "ema", "is EasyCV's; list an EMAHook in custom_hooks instead");
+    add_custom_hook(config.section("ema").with_default("type", "EMAHook"), spec);
+  });
+  attempt([&] { add_export(config, spec); });
 }
 
 }  // namespace hookline

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <hookline/data/data_loader.h>
+#include <hookline/recipe/dialects.h>
 #include <hookline/recipe/recipe.h>
 
 namespace hookline {
@@ -12,6 +13,7 @@ class DeferredLoader final : public Loader {
       : dataset_(std::move(dataset)), options_(options), place_(std::move(place)) {}
 
   void open(const World& world);
+  int64_t batch_size() const { return options_.batch_size; }
 
   void split(int rank, int ranks) override { loader_->split(rank, ranks); }
   int64_t padding() const override { return loader_->padding(); }
@@ -42,6 +44,11 @@ struct Recipe::Plan {
     std::string id;
   };
 
+  /// Reads everything but the seed and the like, which must be known before.
+  void read_components(const RecipeSpec& spec, const Registries& registries);
+  /// All but resuming.
+  std::unique_ptr<Runner> build(const RunnerOptions& options) const;
+
   std::string dialect;
   Config config;
   RunnerOptions runner;
@@ -52,10 +59,13 @@ struct Recipe::Plan {
   std::string load_from;
   std::string resume_from;
   bool auto_resumes = false;
+  /// With `auto_scale_lr`: the batch size of each rank, over the joined one that the rates were chosen for.
+  std::optional<double> batch_ratio;
 
   Builder<Model> model;
   std::vector<PlannedOptimizer> optimizers;
   std::vector<PlannedHook> hooks;
+  /// That of training first.
   std::vector<std::shared_ptr<DeferredLoader>> loaders;
   std::vector<Phase> workflow;
 };

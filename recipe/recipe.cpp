@@ -7,7 +7,6 @@
 #include <hookline/core/device.h>
 #include <hookline/hooks/eval_hook.h>
 #include <hookline/optim/grouping.h>
-#include <hookline/recipe/dialects.h>
 #include <hookline/recipe/plan.h>
 #include <hookline/recipe/plugins.h>
 
@@ -67,6 +66,7 @@ std::vector<Phase> read_workflow(const Config& config) {
 }
 
 std::shared_ptr<DeferredLoader> plan_loader(const DataSpec& spec, const Registries& registries) {
+  Builder<Dataset> dataset = registries.datasets.prepare(spec.dataset);
   const Config& config = spec.loader;
   const LoaderOptions defaults;
   const LoaderOptions options{.batch_size = config.get<int64_t>("batch_size"),
@@ -74,12 +74,25 @@ std::shared_ptr<DeferredLoader> plan_loader(const DataSpec& spec, const Registri
                               .shuffle = config.get("shuffle", defaults.shuffle),
                               .drop_last = config.get("drop_last", defaults.drop_last),
                               .prefetch_factor = config.get("prefetch_factor", defaults.prefetch_factor),
-                              .pin_memory = config.get("pin_memory", defaults.pin_memory)};
+                              .pin_memory = config.get("pin_memory", defaults.pin_memory),
+                              .endless = config.get("endless", defaults.endless)};
+  if (spec.owns_loader_keys) config.reject_unread("a loader");
   config.require(options.batch_size >= 1, "batch_size", "must be at least 1");
   config.require(options.workers >= 0 && options.workers <= kMaxWorkers, "workers",
                  concat("must be from 0 to ", kMaxWorkers));
   config.require(options.prefetch_factor >= 1, "prefetch_factor", "must be at least 1");
-  return std::make_shared<DeferredLoader>(registries.datasets.prepare(spec.dataset), options, spec.dataset.where());
+  return std::make_shared<DeferredLoader>(std::move(dataset), options, spec.dataset.where());
+}
+
+std::optional<double> read_base_batch_size(const Config& config) {
+  const Config section = config.section("auto_scale_lr");
+  const bool is_enabled = section.get("enable", false);
+  const std::optional<double> size =
+      is_enabled ? section.get<double>("base_batch_size") : section.get_optional<double>("base_batch_size");
+  section.require(size.value_or(1) > 0, "base_batch_size", "must be above 0");
+  section.reject_unread("auto_scale_lr");
+  if (size && !is_enabled) log_warning(section.where(), ": has no effect, here or upstream, without --auto-scale-lr");
+  return is_enabled ? size : std::nullopt;
 }
 
 /// The config as it was understood, with what is needed to repeat the run from any folder.
@@ -92,71 +105,97 @@ Value resolve(const Config& config, const std::vector<std::string>& plugins, uin
 
 }  // namespace
 
-Recipe::Recipe(const Config& config, Registries& registries, const RecipeOptions& options)
-    : plan_(std::make_unique<Plan>()) {
-  Plan& plan = *plan_;
-  plan.config = config;
-  plan.membership = Membership::from_environment(options.launcher, read_port(config));
-  const Membership member = plan.membership.value_or(Membership());
-  apply_log_level(config);
-  if (member.rank != 0) set_log_level(LogLevel::error);
-  load_custom_imports(config, registries);
-  plan.runner = read_runner_options(config);
-  const c10::Device device = check_device(config, plan.runner.device, member.local_rank);
-  const uint64_t seed = plan.runner.seed.value_or(0);
-  at::manual_seed(seed);  // Now, since a plugin's model may draw its weights as soon as its options are read.
-  plan.is_deterministic = config.get("deterministic", false);
-  plan.benchmarks_cudnn = config.get("cudnn_benchmark", false);
-  plan.load_from = config.get_optional<std::string>("load_from").value_or("");
-  plan.resume_from = config.get_optional<std::string>("resume_from").value_or("");
-  plan.auto_resumes = config.get("auto_resume", false);
-  plan.workflow = read_workflow(config);
-
-  const RecipeSpec spec =
-      translate(config, {.mixed_precision = options.mixed_precision,
-                         .evaluates = options.evaluates,
-                         .has_val_phase = std::ranges::count(plan.workflow, Mode::val, &Phase::mode) > 0});
-  plan.dialect = spec.dialect;
-  plan.world = spec.world;
-  plan.world.device = plan.runner.device;
-  plan.runner.parallel = spec.parallel;
-  explain_parallelism(config, spec, plan.membership.has_value(), device);
-  plan.runner.length = *registries.runners.build(spec.runner);
-  plan.model = registries.models.prepare(config.get<Config>("model"));
+void Recipe::Plan::read_components(const RecipeSpec& spec, const Registries& registries) {
+  if (spec.runner) attempt([&, &length = *spec.runner] { runner.length = *registries.runners.build(length); });
+  attempt([&] { model = registries.models.prepare(config.get<Config>("model")); });
 
   for (const OptimizerSpec& entry : spec.optimizers) {
-    const std::shared_ptr<Optimizer> optimizer = registries.optimizers.build(entry.optimizer);
-    const auto grouping = entry.grouping ? registries.groupings.build(*entry.grouping, "constructor") : nullptr;
-    if (grouping) grouping->check(optimizer->defaults());
-    plan.optimizers.push_back({entry.name, entry.optimizer.where(), optimizer, grouping});
+    PlannedOptimizer planned{entry.name, entry.optimizer.where()};
+    attempt([&] { planned.optimizer = registries.optimizers.build(entry.optimizer); });
+    attempt([&] {
+      if (entry.grouping) planned.grouping = registries.groupings.build(*entry.grouping, "constructor");
+      if (planned.grouping && planned.optimizer) planned.grouping->check(planned.optimizer->defaults());
+    });
+    optimizers.push_back(planned);
   }
 
   for (const HookSpec& entry : spec.hooks) {
-    const std::optional<Config> priority = entry.hook.get_optional<Config>("priority");
-    const std::optional<std::string> name = entry.hook.get_optional<std::string>("name");
-    const std::string type = entry.id.empty() ? entry.hook.get<std::string>("type") : entry.id;
-    const std::optional<Priority> level = priority ? std::optional(Priority::from(*priority)) : std::nullopt;
-    plan.hooks.push_back({registries.hooks.prepare(entry.hook), level, name ? concat(type, ':', *name) : type});
+    attempt([&] {
+      const std::optional<Config> priority = entry.hook.get_optional<Config>("priority");
+      const std::optional<std::string> name = entry.hook.get_optional<std::string>("name");
+      const std::string type = entry.id.empty() ? entry.hook.get<std::string>("type") : entry.id;
+      const Builder<Hook> hook = registries.hooks.prepare(entry.hook);
+      hooks.push_back({hook, priority ? std::optional(Priority::from(*priority)) : std::nullopt,
+                       name ? concat(type, ':', *name) : type});
+    });
   }
 
-  const auto add_loader = [&](const DataSpec& data) {
-    return plan.loaders.emplace_back(plan_loader(data, registries));
+  const auto add_loader = [&](const std::optional<DataSpec>& data) {
+    std::shared_ptr<DeferredLoader> loader;
+    if (data) attempt([&, &wanted = *data] { loader = loaders.emplace_back(plan_loader(wanted, registries)); });
+    return loader;
   };
-  const std::shared_ptr<Loader> train_loader = add_loader(spec.train_data);
-  const std::shared_ptr<Loader> val_loader = spec.val_data ? add_loader(*spec.val_data) : nullptr;
-  for (Phase& phase : plan.workflow) phase.loader = phase.mode == Mode::train ? train_loader : val_loader;
+  const std::shared_ptr<DeferredLoader> train_loader = add_loader(spec.train_data);
+  const std::shared_ptr<Loader> val_loader = add_loader(spec.val_data);
+  for (Phase& phase : workflow) phase.loader = phase.mode == Mode::train ? train_loader : val_loader;
+  attempt([&] {
+    const std::optional<double> base = read_base_batch_size(config);
+    if (base && train_loader) batch_ratio = static_cast<double>(train_loader->batch_size()) / *base;
+  });
   for (const EvalSpec& entry : spec.evaluations) {
     std::vector<std::shared_ptr<Metric>> metrics;
-    metrics.reserve(entry.metrics.size());
-    for (const Config& metric : entry.metrics) metrics.push_back(registries.metrics.build(metric));
-    std::shared_ptr<Hook> hook = std::make_shared<EvalHook>(add_loader(entry.data), metrics, entry.hook);
-    entry.hook.reject_unread("EvalHook");
-    plan.hooks.push_back({[hook] { return hook; }, std::nullopt, "EvalHook"});
+    for (const Config& metric : entry.metrics) attempt([&] { metrics.push_back(registries.metrics.build(metric)); });
+    attempt([&] {
+      std::shared_ptr<Hook> hook = std::make_shared<EvalHook>(add_loader(entry.data), metrics, entry.hook);
+      entry.hook.reject_unread("EvalHook");
+      hooks.push_back({[hook] { return hook; }, entry.priority, "EvalHook"});
+    });
   }
+}
 
-  for (const auto& [key, nearest] : config.unread_keys()) {
-    if (!nearest.empty()) log_warning(config.where(key), ": is not used; did you mean ", in_quotes(nearest), "?");
+Recipe::Recipe(const Config& config, Registries& registries, const RecipeOptions& options)
+    : plan_(std::make_unique<Plan>()) {
+  Plan& plan = *plan_;
+  const ProblemList problems;
+  plan.dialect = detect_dialect(config);
+  const Config settings = plan.config = lift_settings(config, plan.dialect);
+  attempt([&] { plan.membership = Membership::from_environment(options.launcher, read_port(settings)); });
+  const Membership member = plan.membership.value_or(Membership());
+  attempt([&] { apply_log_level(settings); });
+  if (member.rank != 0) set_log_level(LogLevel::error);
+  attempt([&] { load_custom_imports(settings, registries); });
+  c10::Device device = at::kCPU;
+  attempt([&] {
+    plan.runner = read_runner_options(settings);
+    device = check_device(settings, plan.runner.device, member.local_rank);
+  });
+  const uint64_t seed = plan.runner.seed.value_or(0);
+  at::manual_seed(seed);  // Now, since a plugin's model may draw its weights as soon as its options are read.
+  attempt([&] {
+    plan.is_deterministic = settings.get("deterministic", false);
+    plan.benchmarks_cudnn = settings.get("cudnn_benchmark", false);
+    plan.load_from = settings.get_optional<std::string>("load_from").value_or("");
+    plan.resume_from = settings.get_optional<std::string>("resume_from").value_or("");
+    plan.auto_resumes = settings.get("auto_resume", false);
+  });
+  attempt([&] { plan.workflow = read_workflow(plan.dialect == "mmengine" ? settings.without("workflow") : settings); });
+
+  const RecipeSpec spec = translate(settings, plan.dialect,
+                                    {.mixed_precision = options.mixed_precision,
+                                     .evaluates = options.evaluates,
+                                     .has_val_phase = std::ranges::count(plan.workflow, Mode::val, &Phase::mode) > 0,
+                                     .registries = &registries});
+  plan.world = spec.world;
+  plan.world.device = plan.runner.device;
+  plan.runner.parallel = spec.parallel;
+  explain_parallelism(settings, spec, plan.membership.has_value(), device);
+  plan.read_components(spec, registries);
+
+  for (const auto& [key, nearest] : settings.unread_keys()) {
+    if (!nearest.empty() && !key.ends_with("_pipeline"))
+      log_warning(config.where(key), ": is not used; did you mean ", in_quotes(nearest), "?");
   }
+  if (!problems.messages().empty()) throw ConfigErrors(problems.messages());
   plan.runner.config = resolve(config, registries.context.plugins, seed);
 }
 

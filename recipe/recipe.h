@@ -24,17 +24,24 @@ struct RecipeOptions {
 class HOOKLINE_API Recipe {
  public:
   /// Loads the config's plugins into `registries`, which must outlive the recipe, and seeds LibTorch.
-  /// Throws a ConfigError.
+  /// Throws a ConfigError with all that is wrong.
   Recipe(const Config& config, Registries& registries, const RecipeOptions& options = {});
   ~Recipe();
 
-  /// "mmcv" or "easycv".
+  /// "mmcv", "easycv" or "mmengine".
   const std::string& dialect() const;
 
   /// Joins the job if there is one, builds everything, resumes if asked to, and runs. Call it once. Returns the exit
   /// status: 0, or 128 plus the signal that stopped the run. `prepare` sees the runner just before any checkpoint is
   /// resumed, and may add hooks.
   int train(const std::function<void(Runner&)>& prepare = nullptr);
+
+  // Either of these stands in for `train`, and none of the three can follow another.
+
+  /// Builds everything, and returns the parameter groups, the keys' matches, the hooks' order and the learning rates.
+  std::string describe();
+  /// Runs nothing but the schedules, for epochs of so many batches.
+  void trace_schedules(int64_t epoch_length, const std::function<void(Runner&)>& at_each_iteration);
 
  private:
   struct Plan;

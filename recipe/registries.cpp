@@ -4,9 +4,20 @@
 #include <hookline/hooks/amp_optimizer_hook.h>
 #include <hookline/hooks/best_checkpoint_hook.h>
 #include <hookline/hooks/checkpoint_hook.h>
+#include <hookline/hooks/early_stopping_hook.h>
+#include <hookline/hooks/ema_hook.h>
+#include <hookline/hooks/empty_cache_hook.h>
+#include <hookline/hooks/export_hook.h>
 #include <hookline/hooks/iter_timer_hook.h>
-#include <hookline/hooks/lr_updater_hook.h>
+#include <hookline/hooks/mlflow_logger_hook.h>
+#include <hookline/hooks/param_scheduler_hook.h>
+#include <hookline/hooks/precise_bn_hook.h>
+#include <hookline/hooks/profiler_hook.h>
+#include <hookline/hooks/schedule_hook.h>
+#include <hookline/hooks/sync_buffers_hook.h>
+#include <hookline/hooks/tensorboard_logger_hook.h>
 #include <hookline/hooks/text_logger_hook.h>
+#include <hookline/hooks/throughput_hook.h>
 #include <hookline/models/builtins.h>
 #include <hookline/optim/builtins.h>
 
@@ -46,10 +57,22 @@ void add_hooks(Registry<Hook>& hooks) {
   add_respelled<AMPFP16OptimizerHook>(hooks, "GradientCumulativeFp16OptimizerHook",
                                       [](const Config& config) { return as_mmcv_fp16(as_cumulative(config)); });
   hooks.add<LrUpdaterHook>("LrUpdaterHook");
+  hooks.add<MomentumUpdaterHook>("MomentumUpdaterHook");
+  hooks.add<ParamSchedulerHook>("ParamSchedulerHook");
+  hooks.add<EmaHook>("EMAHook");
+  hooks.add<PreciseBnHook>("PreciseBNHook");
+  hooks.add<SyncBuffersHook>("SyncBuffersHook");
+  hooks.add<EarlyStoppingHook>("EarlyStoppingHook");
+  hooks.add<EmptyCacheHook>("EmptyCacheHook");
+  hooks.add<ExportHook>("ExportHook");
   hooks.add<CheckpointHook>("CheckpointHook");
   hooks.add<BestCheckpointHook>("BestCheckpointHook");
   hooks.add<IterTimerHook>("IterTimerHook");
+  hooks.add<ThroughputHook>("ThroughputHook");
+  hooks.add<ProfilerHook>("ProfilerHook");
   hooks.add<TextLoggerHook>("TextLoggerHook");
+  hooks.add<TensorboardLoggerHook>("TensorboardLoggerHook");
+  hooks.add<MlflowLoggerHook>("MlflowLoggerHook");
 }
 
 void add_runner(Registry<RunLength>& runners, const char* name, const char* key, bool by_epoch) {
@@ -71,7 +94,7 @@ std::unique_ptr<Registries> builtin_registries() {
   add_models(*registries);
   add_data(*registries);
   add_optimizers(*registries);
-  add_schedules(registries->schedules);
+  add_schedules(*registries);
   registries->context.origin = outsider;
   return registries;
 }

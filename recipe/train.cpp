@@ -80,24 +80,34 @@ int Recipe::train(const std::function<void(Runner&)>& prepare) {
   }
 }
 
+std::unique_ptr<Runner> Recipe::Plan::build(const RunnerOptions& options) const {
+  choose_algorithms(is_deterministic, benchmarks_cudnn);
+  auto built = std::make_unique<Runner>(model(), options);
+  for (const std::shared_ptr<DeferredLoader>& loader : loaders) loader->open(built->world());
+
+  const double lr_factor = batch_ratio ? *batch_ratio * built->world_size() : 1;
+  if (batch_ratio) log_info("auto_scale_lr multiplies every learning rate by ", lr_factor);
+  for (const auto& [name, place, optimizer, grouping] : optimizers) {
+    const std::vector<Parameter*> rows = parameters_of(*built, name, place);
+    ParamGroup all{.options = optimizer->defaults()};
+    for (Parameter* row : rows) all.members.push_back({row});
+    std::vector<ParamGroup> groups = grouping ? grouping->split(rows, all.options, built->model()) : std::vector{all};
+    for (ParamGroup& group : groups) group.set_lr(group.lr() * lr_factor);
+    optimizer->set_groups(std::move(groups));
+    built->add_optimizer(optimizer, name);
+  }
+  for (const auto& [hook, priority, id] : hooks) built->register_hook(hook(), priority, id);
+  return built;
+}
+
 int Recipe::run(const std::shared_ptr<World>& world, const std::function<void(Runner&)>& prepare) const {
   const Plan& plan = *plan_;
-  choose_algorithms(plan.is_deterministic, plan.benchmarks_cudnn);
   // Declared first, so that signals stay caught until the runner has finished writing.
   const auto signals = std::make_shared<SignalHook>();
   RunnerOptions options = plan.runner;
   options.world = world;
-  Runner runner(plan.model(), options);
-  for (const std::shared_ptr<DeferredLoader>& loader : plan.loaders) loader->open(*world);
-
-  for (const auto& [name, place, optimizer, grouping] : plan.optimizers) {
-    const std::vector<Parameter*> rows = parameters_of(runner, name, place);
-    ParamGroup all{.options = optimizer->defaults()};
-    for (Parameter* row : rows) all.members.push_back({row});
-    optimizer->set_groups(grouping ? grouping->split(rows, all.options, runner.model()) : std::vector{all});
-    runner.add_optimizer(optimizer, name);
-  }
-  for (const auto& [hook, priority, id] : plan.hooks) runner.register_hook(hook(), priority, id);
+  const std::unique_ptr<Runner> built = plan.build(options);
+  Runner& runner = *built;
   runner.register_hook(signals);
   if (prepare) prepare(runner);
 

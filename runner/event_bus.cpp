@@ -71,10 +71,19 @@ struct EventBus::Signals {
     }
   }
 
+  template <class Work>
+  void timed(std::string_view name, std::string_view category, const Work& work) {
+    if (!observer) return work();
+    const Span::Clock::time_point begin = Span::Clock::now();
+    work();
+    if (observer) observer({std::string(name), std::string(category), begin, Span::Clock::now()});
+  }
+
   void deliver(const Listener& listener, Event emitted, Event heard) {
     try {
-      if (listener.hook) return std::invoke(info_of(heard).method, *listener.hook, runner);
-      listener.callable(runner);
+      timed(listener.id, name_of(emitted), [&] {
+        listener.hook ? std::invoke(info_of(heard).method, *listener.hook, runner) : listener.callable(runner);
+      });
     } catch (...) {
       const std::string context = concat(listener.id, " failed in ", name_of(emitted), " at ", runner.position());
       if (emitted != Event::on_exception) rethrow_with_context(context);
@@ -87,6 +96,7 @@ struct EventBus::Signals {
   std::vector<std::shared_ptr<Listener>> listeners;
   std::vector<std::shared_ptr<Listener>> waiting;
   std::vector<Event> emitting;
+  std::function<void(const Span&)> observer;
 };
 
 EventBus::EventBus(Runner& runner) : signals_(new Signals{runner}) {}
@@ -98,6 +108,12 @@ HookHandle EventBus::add(NamedHook hook, Priority priority) {
 
 HookHandle EventBus::add(Event event, Priority priority, std::function<void(Runner&)> callable) {
   return signals_->add(std::make_shared<Listener>(Listener{"a lambda", priority, nullptr, std::move(callable), event}));
+}
+
+void EventBus::trace(std::function<void(const Span&)> observer) { signals_->observer = std::move(observer); }
+
+void EventBus::timed(std::string_view name, std::string_view category, const std::function<void()>& work) const {
+  signals_->timed(name, category, work);
 }
 
 void EventBus::emit(Event event, Fallback fallback) {

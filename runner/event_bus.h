@@ -29,6 +29,10 @@ class EventBus {
   /// An exception gains the hook's id, the event and the iteration. In `on_exception` it is only logged.
   void emit(Event event, Fallback fallback = Fallback::on);
 
+  void trace(std::function<void(const Span&)> observer);
+  /// Runs the work, and reports its span if that is wanted.
+  void timed(std::string_view name, std::string_view category, const std::function<void()>& work) const;
+
   bool has_listeners(Event event) const;
   /// Whether the event is being delivered, perhaps around another.
   bool is_emitting(Event event) const;

@@ -2,6 +2,7 @@
 
 #include <ATen/TensorOperators.h>
 
+#include <hookline/core/scope_exit.h>
 #include <hookline/runner/runner_impl.h>
 
 namespace hookline {
@@ -16,13 +17,6 @@ void add_to(at::Tensor& sum, const at::Tensor& term) { sum = sum.defined() ? sum
 
 }  // namespace
 
-int64_t count_samples(const Batch& batch) {
-  for (const auto& [name, field] : batch) {
-    if (field.dim() > 0) return field.size(0);
-  }
-  return 1;
-}
-
 void Runner::Impl::log_value(std::string_view name, double value, double weight) {
   if (validation == nullptr) return log_buffer.update(name, value, weight);
   if (!validation->is_padding) validation->log_buffer.update(name, value, weight);
@@ -30,7 +24,7 @@ void Runner::Impl::log_value(std::string_view name, double value, double weight)
 
 void Runner::Impl::fetch_batch(Loader& loader) {
   outputs = {};
-  batch = loader.next();
+  bus.timed("data", "runner", [&] { batch = loader.next(); });
   if (device.is_cpu()) return;
   for (auto& [name, field] : batch) field = field.to(field.options().device(device), /*non_blocking=*/true);
 }
@@ -43,7 +37,7 @@ void Runner::Impl::run_model(const std::function<void()>& forward) {
     strategy->before_forward();
     {
       const AutocastScope autocast(precision, device.type());
-      forward();
+      bus.timed("forward", "runner", forward);
     }
     strategy->after_forward();
   } catch (...) {
@@ -76,6 +70,25 @@ void Runner::Impl::compute_predictions() {
 void Runner::forward() {
   if (impl_->batch.empty()) throw Error("there is no batch here; call forward() within an iteration");
   impl_->compute_losses();
+}
+
+void Runner::rehearse(const std::function<bool()>& after_each) {
+  Impl& impl = *impl_;
+  if (impl.train_loader == nullptr || mode() != Mode::train)
+    throw Error("rehearse belongs after a training iteration or epoch");
+  Loader& loader = *impl.train_loader;
+  const ScopeExit restore([&, outer = std::pair(impl.batch, impl.outputs)] {
+    std::tie(impl.batch, impl.outputs) = outer;
+    loader.stop();
+    impl.positioned_loader = nullptr;
+  });
+  const c10::NoGradGuard no_grad;
+  loader.start(impl.pass(epoch(), 0));
+  for (int64_t done = 0; done < loader.size(); ++done) {
+    impl.fetch_batch(loader);
+    impl.run_model([&] { model().loss(batch()); });
+    if (!after_each()) return;
+  }
 }
 
 void Runner::add_loss(const std::string& name, const at::Tensor& term) {

@@ -46,7 +46,7 @@ void Runner::run(std::vector<Phase> workflow) {
   if (world().is_launched())
     log_info("Ranks: ", world_size(), " on ", world().backend(), ", under ", strategy().describe());
   log_info("Precision: ", precision().describe(device()));
-  log_info("Hooks run in this order:", impl_->bus.describe());
+  log_info("Hooks run in this order:", describe_hooks());
   try {
     impl_->run_workflow(workflow);
   } catch (...) {
@@ -104,7 +104,7 @@ void Runner::Impl::run_workflow(const std::vector<Phase>& workflow) {
 
 void Runner::Impl::train_on(Loader& loader) {
   if (positioned_loader != &loader) loader.start(pass(progress.epoch, progress.inner_iter));
-  positioned_loader = &loader;
+  positioned_loader = train_loader = &loader;
   fetch_batch(loader);
   is_in_train_iter = true;
   bus.emit(Event::before_train_iter);
@@ -116,6 +116,7 @@ void Runner::Impl::train_on(Loader& loader) {
 }
 
 void Runner::Impl::train_epoch(Loader& loader) {
+  train_loader = &loader;
   if (!progress.is_in_epoch) {
     progress.is_in_epoch = true;
     model->train();

@@ -32,6 +32,14 @@ Progress foreign_progress(const Dict& meta, const fs::path& file, bool by_epoch)
   return {.epoch = meta.at("epoch").integer(), .iter = iter, .epoch_length = -1};
 }
 
+/// An EMA hook may keep its second set of weights among the model's.
+WeightMismatch compare_weights(const ParameterTable& parameters, const Checkpoint& loaded) {
+  WeightMismatch mismatch = parameters.compare(loaded.state_dict);
+  std::erase_if(mismatch.unexpected,
+                [](const std::string& name) { return name.starts_with("ema_") && !contains(name, "."); });
+  return mismatch;
+}
+
 void report_changes(const Value& before, const Value& now) {
   if (before.is_null() || now.is_null()) return;
   const std::vector<std::string> expected{"resume_from", "auto_resume", "load_from", "work_dir", "seed"};
@@ -95,7 +103,7 @@ void Progress::fit(int64_t length, bool by_epoch, size_t phases) {
 
 void Runner::load_weights(const fs::path& file) {
   const Checkpoint loaded = Checkpoint::read(file);
-  const WeightMismatch mismatch = parameters().compare(loaded.state_dict);
+  const WeightMismatch mismatch = compare_weights(parameters(), loaded);
   if (mismatch.matched == 0) {
     throw Error(concat(file.string(), ": no weight in it fits this model; name a file saved from the same model (",
                        mismatch.describe(), ")"));
@@ -127,7 +135,7 @@ void Runner::Impl::resume(Checkpoint loaded, const fs::path& file) {
     check_format(loaded, own);
     require_same(*world, Dict{{"saved_at", own.get("saved_at")}}, "checkpoint");
     report_changes(own.get("config"), options.config);
-    if (const WeightMismatch mismatch = parameters.compare(loaded.state_dict); !mismatch.empty()) {
+    if (const WeightMismatch mismatch = compare_weights(parameters, loaded); !mismatch.empty()) {
       throw Error(concat("it belongs to another model (", mismatch.describe(), "); use --load-from to take what fits"));
     }
 

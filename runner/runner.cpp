@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include <ATen/CPUGeneratorImpl.h>
+#include <ATen/DeviceAccelerator.h>
 
 #include <hookline/core/device.h>
 #include <hookline/optim/half_emulation.h>
@@ -138,6 +139,9 @@ const std::filesystem::path& Runner::work_dir() const { return impl_->options.wo
 const std::filesystem::path& Runner::checkpoint_dir() const { return impl_->checkpoint_dir; }
 const std::string& Runner::timestamp() const { return impl_->timestamp; }
 
+const Value& Runner::config() const { return impl_->options.config; }
+std::string Runner::describe_hooks() const { return impl_->bus.describe(); }
+
 Model& Runner::model() { return *impl_->model; }
 c10::Device Runner::device() const { return impl_->device; }
 const Precision& Runner::precision() const { return impl_->precision; }
@@ -201,6 +205,13 @@ LogBuffer& Runner::log_buffer() { return impl_->log_buffer; }
 
 void Runner::request_stop(const std::string& reason) {
   if (!impl_->stop_reason) impl_->stop_reason = reason;
+}
+
+void Runner::trace(std::function<void(const Span&)> observer) { impl_->bus.trace(std::move(observer)); }
+
+void Runner::release_cached_memory() const {
+  if (device().is_cuda()) at::accelerator::emptyCache();
+  release_freed_memory();
 }
 
 void Runner::emit(Event event) { impl_->bus.emit(event); }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <exception>
 #include <filesystem>
@@ -88,6 +89,17 @@ struct UpdateReport {
   int64_t skipped_in_a_row = 0;
 };
 
+/// A stretch of a run's time: one hook in one event, a forward pass, or a wait for data.
+struct Span {
+  using Clock = std::chrono::steady_clock;
+
+  std::string name;
+  /// The event, or "runner".
+  std::string category;
+  Clock::time_point begin;
+  Clock::time_point end;
+};
+
 /// Removes a hook or a callable, at once, even during an event. Dropping the handle removes nothing.
 class HookHandle {
  public:
@@ -140,6 +152,10 @@ class HOOKLINE_API Runner {
   /// stand-ins. Without metrics, it averages the model's losses.
   Scalars evaluate(Loader& loader, const std::vector<std::shared_ptr<Metric>>& metrics = {});
 
+  /// For a hook after an epoch or an iteration: forward passes in training mode over the epoch's first batches, without
+  /// gradients, events or logs. They go on while `after_each` returns true.
+  void rehearse(const std::function<bool()>& after_each);
+
   // Where the run is. Counters start at 0 and advance after the after_* event.
 
   int64_t epoch() const;
@@ -164,6 +180,10 @@ class HOOKLINE_API Runner {
   const std::filesystem::path& checkpoint_dir() const;
   /// The start of the run, as in the names of its log files.
   const std::string& timestamp() const;
+  /// As in RunnerOptions.
+  const Value& config() const;
+  /// Who hears each event, in order.
+  std::string describe_hooks() const;
 
   // What it is working on. These need the headers of the types that they return.
 
@@ -216,6 +236,11 @@ class HOOKLINE_API Runner {
   /// It is written in the background, once the current iteration or epoch event has reached every hook.
   /// One rank's request is enough.
   void request_checkpoint(CheckpointRequest request = {});
+
+  /// Tells `observer` of each span as it ends. Null stops that. A GPU may still be working when a span ends.
+  void trace(std::function<void(const Span&)> observer);
+  /// Hands back the memory that is kept for reuse, on the host and on the device.
+  void release_cached_memory() const;
 
   // For hooks that do the update themselves.
 

@@ -128,6 +128,8 @@ struct Runner::Impl {
   bool is_in_train_iter = false;
   /// The loader whose pass is at `progress.inner_iter`, if any.
   Loader* positioned_loader = nullptr;
+  /// The last that gave a batch for training.
+  Loader* train_loader = nullptr;
   Validation* validation = nullptr;
   Batch batch;
   Outputs outputs;
@@ -147,8 +149,5 @@ struct Runner::Impl {
   EventBus bus{runner};
   CheckpointWriter writer{*world};  // Last: its thread may call into hooks, and ends before they do.
 };
-
-/// The samples in a batch, going by its first field that has a dimension.
-int64_t count_samples(const Batch& batch);
 
 }  // namespace hookline

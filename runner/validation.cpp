@@ -108,9 +108,9 @@ void Runner::Impl::validate(Loader& loader, const ValidationPlan& plan) {
   const EvalModeScope eval_mode(*model);
   const c10::NoGradGuard no_grad;
   validation = &current;
-  broadcast_buffers();  // So that the scores are those of the statistics that a checkpoint keeps.
 
   bus.emit(Event::before_val_epoch, plan.epoch_fallback);
+  broadcast_buffers();  // So that the scores are those of the statistics that a checkpoint keeps.
   for (int64_t done = 0; done < plan.batches; ++done) {
     const int64_t number = plan.first_batch + done;
     if (done == 0 || number % loader.size() == 0) loader.start(pass(number / loader.size(), number % loader.size()));

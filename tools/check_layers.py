@@ -16,7 +16,7 @@ MAY_INCLUDE: dict[str, set[str]] = {
     "models": {"core", "formats", "parallel"},
     "runner": BELOW_RUNNER,
     "hooks": BELOW_RUNNER | {"runner"},
-    "recipe": BELOW_RUNNER | {"runner", "hooks", "models"},
+    "recipe": BELOW_RUNNER | {"runner", "hooks", "models", "generated"},
     "tools": {"core", "recipe"},
 }
 INCLUDE = re.compile(r'\s*#\s*include\s*(?:<hookline/(?P<path>[^>]+)>|"(?P<relative>[^"]+)")')

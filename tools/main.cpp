@@ -7,10 +7,13 @@
 
 #include <CLI/CLI.hpp>
 
+#include <hookline/core/json.h>
 #include <hookline/core/log.h>
+#include <hookline/recipe/plot.h>
 #include <hookline/recipe/plugins.h>
-#include <hookline/recipe/recipe.h>
+#include <hookline/recipe/python_recipe.h>
 #include <hookline/recipe/registries.h>
+#include <hookline/recipe/report.h>
 
 namespace {
 
@@ -27,6 +30,10 @@ struct Arguments {
   std::vector<std::tuple<std::string, hookline::Value, std::string>> settings;
   hookline::RecipeOptions recipe;
   std::string kind;
+  std::string output;
+  std::vector<std::string> keys;
+  bool prints_json = false;
+  bool builds = false;
   int ranks = 0;
   std::vector<std::string> command_line;
 };
@@ -63,6 +70,10 @@ void add_config_flags(CLI::App& command, Arguments& arguments) {
   command.add_flag("--fp16,--amp", arguments.recipe.mixed_precision, "Train in mixed precision");
   command.add_flag_callback(
       spellings("--no-validate"), [&arguments] { arguments.recipe.evaluates = false; }, "Do not evaluate");
+  command.add_flag_callback(
+      spellings("--auto-scale-lr"),
+      [&arguments] { arguments.settings.emplace_back("auto_scale_lr.enable", true, "--auto-scale-lr"); },
+      "Scale the learning rates by the joined batch over auto_scale_lr.base_batch_size");
   add_plugin_flag(command, arguments);
 }
 
@@ -83,7 +94,10 @@ void add_launch_flags(CLI::App& train, Arguments& arguments) {
 }
 
 void add_train_flags(CLI::App& train, Arguments& arguments) {
-  train.add_option("config", arguments.configs, "A JSON config")->required()->expected(1)->allow_extra_args(false);
+  train.add_option("config", arguments.configs, "A JSON config or a Python recipe")
+      ->required()
+      ->expected(1)
+      ->allow_extra_args(false);
   add_setting<std::string>(train, arguments, "--work-dir", "Where logs and checkpoints go")->type_name("DIR");
   add_config_flags(train, arguments);
   add_setting<int64_t>(train, arguments, "--seed", "The default is a random one, which is logged");
@@ -116,7 +130,7 @@ std::unique_ptr<hookline::Registries> make_registries(const Arguments& arguments
 }
 
 Config load_config(const std::string& file, const Arguments& arguments) {
-  Config config = Config::load(file);
+  Config config = hookline::load_recipe(file);
   for (const std::string& assignment : arguments.overrides) config.override_with(assignment);
   for (const auto& [key, value, flag] : arguments.settings) config.set(key, value, flag);
   return config;
@@ -130,6 +144,9 @@ template <class Action>
 int reporting_errors(const Action& action) {
   try {
     return action();
+  } catch (const hookline::ConfigErrors& errors) {
+    for (const std::string& message : errors.messages()) print_error(message);
+    return kBadUsage;
   } catch (const hookline::ConfigError& error) {
     print_error(error.what());
     return kBadUsage;
@@ -159,17 +176,50 @@ int train(const Arguments& arguments) {
   return recipe->train();
 }
 
+void print_report(const hookline::Report& report, const std::string& description) {
+  const auto line = [](const hookline::Finding& finding) {
+    return hookline::concat(finding.origin, finding.origin.empty() ? "" : ": ", finding.key,
+                            finding.key.empty() ? "" : ": ", finding.message);
+  };
+  for (const hookline::Finding& finding : report.unsupported) print_error(line(finding));
+  for (const hookline::Finding& finding : report.ignored)
+    std::cerr << hookline::printable("warning: " + line(finding)) << '\n';
+  for (const hookline::Finding& finding : report.changed)
+    std::cerr << hookline::printable("note: " + line(finding)) << '\n';
+  if (report.unsupported.empty())
+    std::cout << hookline::printable(hookline::concat(report.config, ": ok (", report.dialect, ")\n", description));
+}
+
 int check(const Arguments& arguments) {
-  int worst = 0;
+  int status = 0;
   for (const std::string& file : arguments.configs) {
-    worst = std::max(worst, reporting_errors([&] {
-                       const auto registries = make_registries(arguments);
-                       const hookline::Recipe recipe(load_config(file, arguments), *registries, arguments.recipe);
-                       std::cout << hookline::printable(file) << ": ok (" << recipe.dialect() << ")\n";
-                       return 0;
-                     }));
+    const auto registries = make_registries(arguments);
+    std::string description;
+    const auto report = hookline::Report::of(
+        file, [&] { return load_config(file, arguments); }, *registries, arguments.recipe,
+        [&](hookline::Recipe& recipe) { description = arguments.builds ? recipe.describe() : ""; });
+    if (arguments.prints_json) {
+      std::cout << hookline::to_json(report.to_value()) << '\n';
+    } else {
+      print_report(report, description);
+    }
+    if (!report.unsupported.empty()) status = kBadUsage;
   }
-  return worst;
+  return status;
+}
+
+int convert(const Arguments& arguments) {
+  if (arguments.output.empty()) {
+    std::cout << hookline::recipe_as_json(arguments.configs.front());
+  } else {
+    hookline::write_recipe_as_json(arguments.configs.front(), arguments.output);
+  }
+  return 0;
+}
+
+int plot(const Arguments& arguments) {
+  hookline::plot_logs(arguments.configs, arguments.keys, arguments.output);
+  return 0;
 }
 
 int list(const Arguments& arguments) {
@@ -178,15 +228,28 @@ int list(const Arguments& arguments) {
 }
 
 int run(int argc, char** argv) {
-  CLI::App app("Trains models as mmcv and EasyCV do, on LibTorch.", "hookline");
+  CLI::App app("Trains models as mmcv, EasyCV and mmengine do, on LibTorch.", "hookline");
   app.set_version_flag("--version", hookline::describe_build);
   app.require_subcommand(1);
   Arguments arguments{.command_line = {argv, argv + argc}};
   CLI::App* train_command = app.add_subcommand("train", "Train a config");
   add_train_flags(*train_command, arguments);
-  CLI::App* check_command = app.add_subcommand("check", "Check configs without reading data or training");
-  check_command->add_option("config", arguments.configs, "JSON configs")->required();
+  CLI::App* check_command = app.add_subcommand("check", "List what is unsupported, ignored or changed in configs");
+  check_command->add_option("config", arguments.configs, "JSON configs or Python recipes")->required();
+  check_command->add_flag("--json", arguments.prints_json, "Print a line of JSON for each");
+  check_command->add_flag("--build", arguments.builds,
+                          "Go on to read the data and build the model, and describe the run");
   add_config_flags(*check_command, arguments);
+  CLI::App* convert_command = app.add_subcommand("convert", "Run a Python recipe, and write its values as JSON");
+  convert_command->add_option("recipe", arguments.configs, "A .py file")
+      ->required()
+      ->expected(1)
+      ->allow_extra_args(false);
+  convert_command->add_option("-o,--output", arguments.output, "The default is standard output")->type_name("FILE");
+  CLI::App* plot_command = app.add_subcommand("plot", "Draw the curves of one or more runs");
+  plot_command->add_option("log", arguments.configs, ".log.json files")->required();
+  plot_command->add_option("-o,--output", arguments.output, "An SVG file")->required()->type_name("FILE");
+  plot_command->add_option("--keys", arguments.keys, "What to draw; the default is all but timings");
   CLI::App* list_command = app.add_subcommand("list", "List the registered types and their options");
   list_command->add_option("kind", arguments.kind, "Such as hooks, models or optimizers");
   add_plugin_flag(*list_command, arguments);
@@ -196,6 +259,8 @@ int run(int argc, char** argv) {
     return app.exit(error) == 0 ? 0 : kBadUsage;
   }
   if (train_command->parsed()) return train(arguments);
+  if (convert_command->parsed()) return convert(arguments);
+  if (plot_command->parsed()) return plot(arguments);
   return check_command->parsed() ? check(arguments) : list(arguments);
 }
 

@@ -4,6 +4,7 @@ set -euo pipefail
 source "$(dirname "$0")/toolchain.sh"
 
 use_toolchain
+install_dashboards
 configure release
 build
 "$root/tools/get_data.sh"

@@ -11,10 +11,11 @@ route=${HOOKLINE_ROUTE:-$([ -n "$conda_tool" ] && echo conda || echo debian)}
 cuda=${HOOKLINE_CUDA:-$(nvidia-smi -L 2>/dev/null | grep -q GPU && echo ON || echo OFF)}
 nvcc=$(command -v nvcc || true)
 wanted_torch="${HOOKLINE_LIBTORCH:-torch==$torch_version} cuda=$cuda"
-cmake_options=()
+dashboards=$root/.toolchain/dashboards
+cmake_options=("-DHOOKLINE_DASHBOARDS_PYTHON=$dashboards/bin/python")
 
 debian_libraries=(nlohmann-json3-dev libspdlog-dev libboost-dev libcli11-dev libgtest-dev libgmock-dev zlib1g-dev
-  libzip-dev libpcre2-dev libopencv-imgproc-dev)
+  libcurl4-openssl-dev libzip-dev libpcre2-dev libopencv-imgproc-dev)
 
 say() { printf '==> %s\n' "$*"; }
 die() {
@@ -66,7 +67,7 @@ use_environment() {
 use_conda() {
   local prefix=$toolchain/conda has_own_torch=
   local packages=(python=3.12 numpy safetensors cmake ninja ccache gxx=14 clangxx=22 clang-tools=22 compiler-rt=22 lld
-    llvm-openmp spdlog nlohmann_json libboost-headers gtest gmock cli11 zlib libzip pcre2 'libopencv>=4.10'
+    llvm-openmp spdlog nlohmann_json libboost-headers gtest gmock cli11 zlib libcurl libzip pcre2 'libopencv>=4.10'
     ruff mypy shellcheck)
   [ -n "$conda_tool" ] || die "HOOKLINE_ROUTE=conda needs micromamba, mamba or conda on PATH"
   # For a GPU, LibTorch comes from PyTorch's wheel on both routes, which brings NCCL's headers with it.
@@ -113,6 +114,16 @@ use_toolchain() {
   cmake_options+=("-DHOOKLINE_CUDA=$cuda" "-DHOOKLINE_WERROR=${HOOKLINE_WERROR:-OFF}")
   # Lets ccache keep files that use a precompiled header.
   export CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime
+}
+
+# For the tests only, and apart, since these pin packages that PyTorch pins too.
+install_dashboards() {
+  local packages=('tensorboard==2.*' 'mlflow==3.*' 'setuptools<81')
+  is_recorded "$dashboards/.packages" "${packages[@]}" && [ -x "$dashboards/bin/python" ] && return 0
+  say "Installing with pip into $dashboards: ${packages[*]}"
+  python3 -m venv --clear "$dashboards"
+  "$dashboards/bin/pip" install -q --no-compile "${packages[@]}"
+  record "$dashboards/.packages" "${packages[@]}"
 }
 
 # configure PRESET [CMAKE OPTION...]

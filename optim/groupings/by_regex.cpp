@@ -15,7 +15,7 @@ class RegexGrouping final : public Grouping {
     const Config rules = config.section("paramwise_options");
     for (const std::string& pattern : rules.keys()) {
       const auto options = rules.get<Config>(pattern);
-      if (pattern == "custom_keys" || pattern.ends_with("_mult")) {
+      if (pattern == "custom_keys" || pattern.ends_with("_mult") || options.kind() != Value::Kind::dict) {
         // Public recipes have such keys. As patterns they match nothing, so upstream trains without them.
         options.value();
         log_warning(options.where(), ": has no effect here, where keys are patterns; it belongs in paramwise_cfg");

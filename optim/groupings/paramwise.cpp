@@ -32,6 +32,9 @@ class ParamwiseGrouping final : public Grouping {
     if (!config_.get("bypass_duplicate", true)) {
       log_warning(config_.where("bypass_duplicate"), ": has no effect; a tied parameter is always grouped once");
     }
+    if (config_.has("_delete") && config_.get<bool>("_delete")) {
+      log_warning(config_.where("_delete"), ": has no effect, here or upstream; it is a misspelling of _delete_");
+    }
     const Config custom = config_.section("custom_keys");
     for (const std::string& key : custom.keys()) custom_keys_.emplace_back(key, GroupOptions(custom.section(key)));
     // The longest key wins, and of equal lengths the first in the alphabet.

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <hookline/runner/hook.h>
+
+namespace hookline {
+
+/// Stops the run when a metric of validation has stopped improving, has passed a threshold, or is not finite.
+class HOOKLINE_API EarlyStoppingHook : public Hook {
+ public:
+  explicit EarlyStoppingHook(const Config& config);
+
+  Priority default_priority() const override { return Priority::LOWEST; }
+  void serialize(State& state) override { state("best", best_)("stale", stale_); }
+  void after_val_epoch(Runner& runner) override;
+
+ private:
+  std::string place_;
+  std::string metric_;
+  /// 1 if greater is better, and -1 if less is.
+  double sign_;
+  double least_gain_;
+  int64_t patience_;
+  std::optional<double> threshold_;
+  bool checks_finite_;
+  bool is_strict_;
+
+  std::optional<double> best_;
+  int64_t stale_ = 0;
+};
+
+}  // namespace hookline

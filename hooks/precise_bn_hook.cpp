@@ -1,0 +1,81 @@
+#include <hookline/hooks/precise_bn_hook.h>
+
+#include <torch/nn/modules/batchnorm.h>
+
+#include <hookline/core/model.h>
+#include <hookline/core/scope_exit.h>
+#include <hookline/optim/precision.h>
+#include <hookline/runner/outputs.h>
+
+namespace hookline {
+namespace {
+
+namespace nn = torch::nn;
+
+struct Norm {
+  nn::BatchNormOptions* options;
+  std::optional<double> momentum;
+  std::array<at::Tensor, 2> statistics;
+};
+
+template <class BatchNorm>
+void collect(nn::Module& module, std::vector<Norm>& norms) {
+  auto* norm = module.as<BatchNorm>();
+  if (norm == nullptr || !norm->is_training() || !norm->running_mean.defined()) return;
+  norms.push_back({&norm->options, norm->options.momentum(), {norm->running_mean, norm->running_var}});
+}
+
+at::Tensor joined_statistics(const std::vector<Norm>& norms) {
+  std::vector<at::Tensor> all;
+  for (const Norm& norm : norms) all.insert(all.end(), {widen(norm.statistics[0]), widen(norm.statistics[1])});
+  return at::cat(all);
+}
+
+}  // namespace
+
+PreciseBnHook::PreciseBnHook(const Config& config)
+    : PeriodicHook(config),
+      samples_(config.get<int64_t>("num_samples", 8192)),
+      interval_(config.get<int64_t>("interval", 1)) {
+  config.require(samples_ >= 1, "num_samples", "must be at least 1");
+  config.require(interval_ >= 1, "interval", "must be at least 1");
+}
+
+void PreciseBnHook::after_step(Runner& runner, int64_t done, bool /*is_last*/) {
+  if (done % interval_ != 0) return;
+  std::vector<Norm> norms;
+  for (const std::shared_ptr<nn::Module>& module : runner.model().modules(/*include_self=*/false)) {
+    collect<nn::BatchNorm1d>(*module, norms);
+    collect<nn::BatchNorm2d>(*module, norms);
+    collect<nn::BatchNorm3d>(*module, norms);
+  }
+  if (norms.empty()) return log_warning("PreciseBNHook has no effect, as the model trains no BatchNorm statistics");
+
+  // With a momentum of 1, the running statistics are those of the last batch.
+  for (const Norm& norm : norms) norm.options->momentum(1.0);
+  const ScopeExit restore([&] {
+    for (const Norm& norm : norms) norm.options->momentum(norm.momentum);
+  });
+  const at::Tensor before = joined_statistics(norms);
+  const at::Tensor sum = at::zeros_like(before);
+  int64_t batches = 0;
+  int64_t wanted = 0;
+  runner.rehearse([&] {
+    if (batches == 0) wanted = samples_ / (runner.outputs().num_samples * runner.world_size());
+    sum.add_(joined_statistics(norms));
+    return ++batches < wanted;
+  });
+  runner.world().all_reduce(sum);
+  const bool is_sound = sum.isfinite().all().item<bool>();
+  if (!is_sound) log_warning("PreciseBNHook met a batch that is not finite, so the statistics stay as they were");
+  const at::Tensor result = is_sound ? sum / (batches * runner.world_size()) : before;
+  int64_t offset = 0;
+  for (const Norm& norm : norms) {
+    for (const at::Tensor& statistic : norm.statistics) {
+      statistic.variable_data().copy_(result.narrow(0, offset, statistic.numel()));
+      offset += statistic.numel();
+    }
+  }
+}
+
+}  // namespace hookline

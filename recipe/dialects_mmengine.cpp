@@ -1,0 +1,235 @@
+// mmengine's sections, which stand in for the ones that mmcv and EasyCV share.
+
+#include <hookline/core/log.h>
+#include <hookline/recipe/dialects.h>
+
+namespace hookline {
+namespace {
+
+/// A view in which `theirs` is called `ours`.
+Config renamed(const Config& config, const char* theirs, const char* ours) {
+  const std::optional<Config> option = config.get_optional<Config>(theirs);
+  config.require(!option || !config.has(ours), theirs, concat(ours, " is set too; keep one of them"));
+  return option ? config.without(theirs).with(ours, *option) : config;
+}
+
+void warn_of_older_sections(const Config& config) {
+  for (const char* key :
+       {"lr_config", "momentum_config", "optimizer_config", "fp16", "runner", "total_epochs", "workflow", "evaluation",
+        "eval_pipelines", "checkpoint_config", "log_config", "ema", "data"}) {
+    ignore_option(config, key, "has no effect in an mmengine recipe, here or upstream");
+  }
+}
+
+Config translate_grouping(const Config& wrapper) {
+  const bool decays_layers =
+      wrapper.with_default("constructor", "DefaultOptimWrapperConstructor")
+          .choice("constructor", {"DefaultOptimWrapperConstructor", "LearningRateDecayOptimWrapperConstructor"})
+          .starts_with("LearningRate");
+  Config rules = wrapper.section("paramwise_cfg");
+  constexpr const char* kNotRead = "has no effect with this constructor, here or upstream";
+  for (const char* key :
+       decays_layers ? std::vector{"bias_lr_mult", "dwconv_decay_mult"} : std::vector{"layer_decay_rate"}) {
+    rules = ignore_option(rules, key, kNotRead);
+  }
+  Config custom = rules.section("custom_keys");
+  for (const std::string& key : decays_layers ? custom.keys() : std::vector<std::string>{}) {
+    custom = custom.with(key, ignore_option(custom.section(key), "lr_mult", kNotRead));
+    rules = rules.with("custom_keys", custom);
+  }
+  return rules;
+}
+
+void translate_optimizer(const Config& wrapper, const Registries& registries, RecipeSpec& spec) {
+  OptimizerSpec entry{.optimizer = wrapper.get<Config>("optimizer")};
+  const auto [rest, grouping] = split_off(wrapper, {"constructor", "paramwise_cfg"});
+  const Value constructor = grouping.peek().get("constructor");
+  if (constructor.is(Value::Kind::text) && registries.groupings.contains(constructor.text())) {
+    entry.grouping = grouping;
+  } else if (const Config rules = translate_grouping(grouping); !rules.keys().empty()) {
+    entry.grouping = grouping.with("constructor", Config::from("DefaultOptimizerConstructor"))
+                         .with("paramwise_cfg", rules.with_default("unset_falls_through", true));
+  }
+  spec.optimizers.push_back(entry);
+}
+
+Config translate_optimizer_hook(const Config& wrapper, bool wants_mixed_precision) {
+  const bool is_amp = wrapper.choice("type", {"OptimWrapper", "AmpOptimWrapper"}) == "AmpOptimWrapper";
+  Config hook = wrapper.without("optimizer").without("constructor").without("paramwise_cfg");
+  hook = renamed(renamed(hook, "accumulative_counts", "update_interval"), "clip_grad", "grad_clip");
+  hook = ignore_option(hook, "use_fsdp", "has no effect; the loss scaler works under FSDP as it is");
+  // The update comes before every other hook's after_train_iter.
+  return hook.with("type", Config::from(is_amp || wants_mixed_precision ? "AMPFP16OptimizerHook" : "OptimizerHook"))
+      .with_default("flush_last_window", true)
+      .with_default("priority", "HIGHEST");
+}
+
+struct Loop {
+  bool by_epoch = true;
+  Config evaluation;
+};
+
+Loop translate_loop(const Config& config, RecipeSpec& spec) {
+  const auto section = config.get<Config>("train_cfg");
+  const bool is_typed = section.has("type");
+  const bool has_epochs =
+      section.choice("type", {"EpochBasedTrainLoop", "IterBasedTrainLoop"}) == "EpochBasedTrainLoop";
+  const bool by_epoch = section.get("by_epoch", is_typed ? has_epochs : !section.has("max_iters"));
+  section.require(!is_typed || by_epoch == has_epochs, "by_epoch", "contradicts the type; remove it");
+  const int64_t interval = section.get("val_interval", by_epoch ? 1 : 1000);
+  const int64_t begin = std::max(section.get("val_begin", 1), 1);
+  section.require(interval >= 1, "val_interval", "must be at least 1");
+  const char* length = by_epoch ? "max_epochs" : "max_iters";
+  const bool is_reached = section.get<int64_t>(length) >= begin;
+  spec.runner =
+      section.without("by_epoch").with("type", Config::from(by_epoch ? "EpochBasedRunner" : "IterBasedRunner"));
+  // Validation follows every hook's event, at the multiples of the interval and at the end.
+  return {
+      by_epoch,
+      Config{{"interval", interval}, {"start", (begin + interval - 1) / interval * interval}, {"at_end", is_reached}}};
+}
+
+DataSpec translate_loader(const Config& section, bool is_training) {
+  const auto [rest, parts] = split_off(section, {"dataset", "sampler", "collate_fn"});
+  const Config sampler = parts.section("sampler");
+  const bool is_endless = sampler.choice("type", {"DefaultSampler", "InfiniteSampler"}) == "InfiniteSampler";
+  sampler.require(is_training || !is_endless, "type", "never ends; use DefaultSampler");
+  sampler.require(sampler.get("round_up", true), "round_up", "must be true, so that the ranks have as many batches");
+  Config loader =
+      rest.with("shuffle", Config::from(sampler.get("shuffle", true))).with("endless", Config::from(is_endless));
+  sampler.reject_unread("a sampler");
+  parts.section("collate_fn").choice("type", {"default_collate", "pseudo_collate"});
+  parts.section("collate_fn").reject_unread("collate_fn");
+  loader = ignore_option(renamed(loader, "num_workers", "workers"), "persistent_workers", kWorkersAreThreads);
+  const auto dataset = parts.get<Config>("dataset");
+  return {is_training ? dataset : dataset.with_default("test_mode", true), loader, /*owns_loader_keys=*/true};
+}
+
+void translate_validation(const Config& config, const Loop& loop, RecipeSpec& spec) {
+  config.section("val_cfg").attempt([&] {
+    const Config section = config.section("val_cfg");
+    section.choice("type", {"ValLoop"});
+    ignore_option(section, "fp16", "has no effect; validation has the precision of training").reject_unread("val_cfg");
+  });
+  EvalSpec evaluation{.hook = loop.evaluation, .priority = Priority::LOWEST};
+  attempt([&] { evaluation.data = translate_loader(config.get<Config>("val_dataloader"), false); });
+  attempt([&] {
+    for (const Config& metric : config.get<std::vector<Config>>("val_evaluator")) {
+      if (metric.peek().get("type") != Value("Accuracy")) {
+        evaluation.metrics.push_back(metric);
+        continue;
+      }
+      const std::string prefix = metric.get_optional<std::string>("prefix").value_or("accuracy") + "/top";
+      evaluation.metrics.push_back(metric.with_default("topk", 1).with("prefix", Config::from(prefix)));
+    }
+  });
+  spec.evaluations.push_back(evaluation);
+}
+
+void add_checkpoint_hook(const Config& section, const Loop& loop, RecipeSpec& spec) {
+  Config hook = take_save_best(section, spec).with_default("type", "CheckpointHook");
+  hook.require(hook.get("save_param_scheduler", true), "save_param_scheduler",
+               "schedulers are always saved; remove this");
+  if (!loop.by_epoch && hook.get("by_epoch", true)) {
+    hook = ignore_option(hook, "interval", "counts epochs, of which this run has none; set by_epoch to false");
+  } else {
+    hook = hook.with_default("interval", section.peek().dict().empty() ? 1 : -1).with_default("by_epoch", true);
+  }
+  spec.hooks.push_back({hook.with_default("priority", "VERY_LOW")});
+}
+
+void add_loggers(const Config& config, const Config& section, RecipeSpec& spec) {
+  section.choice("type", {"LoggerHook"});
+  Config shared = section.without("type");
+  for (const char* key : {"log_metric_by_epoch", "interval_exp_name"}) {
+    shared = ignore_option(shared, key, "has no effect; the log has mmcv's format");
+  }
+  const Config processor = config.section("log_processor");
+  processor.choice("type", {"LogProcessor"});
+  if (const auto by_epoch = processor.get_optional<Config>("by_epoch")) shared = shared.with("by_epoch", *by_epoch);
+  for (const std::string& key : processor.unread_keys().keys()) {
+    ignore_option(processor, key, "has no effect; each line of the log has the averages since the last");
+  }
+  spec.hooks.push_back({shared.with("type", Config::from("TextLoggerHook"))});
+
+  for (const Config& backend : config.section("visualizer").get<std::vector<Config>>("vis_backends", {})) {
+    backend.attempt([&] {
+      const std::string type = backend.choice("type", {"LocalVisBackend", "TensorboardVisBackend", "MLflowVisBackend"});
+      if (type == "LocalVisBackend") return backend.reject_unread(type);
+      Config logger = type == "MLflowVisBackend" ? backend : renamed(backend, "save_dir", "log_dir");
+      for (const std::string& key : shared.keys()) logger = logger.with(key, shared.unread(key));
+      spec.hooks.push_back({logger.with(
+          "type", Config::from(type == "MLflowVisBackend" ? "MlflowLoggerHook" : "TensorboardLoggerHook"))});
+    });
+  }
+}
+
+void translate_default_hooks(const Config& config, const Loop& loop, RecipeSpec& spec) {
+  const Config hooks = config.section("default_hooks");
+  if (!is_switched_off(hooks, "timer"))
+    spec.hooks.push_back({hooks.section("timer").with_default("type", "IterTimerHook")});
+  if (!is_switched_off(hooks, "logger")) attempt([&] { add_loggers(config, hooks.section("logger"), spec); });
+  if (!is_switched_off(hooks, "checkpoint"))
+    attempt([&] { add_checkpoint_hook(hooks.section("checkpoint"), loop, spec); });
+  // The runner does the work of these itself.
+  for (const auto& [key, type] : OrderedMap<std::string>{{"param_scheduler", "ParamSchedulerHook"},
+                                                         {"sampler_seed", "DistSamplerSeedHook"},
+                                                         {"runtime_info", "RuntimeInfoHook"}}) {
+    attempt([&, &name = key, &only = type] {
+      hooks.require(!is_switched_off(hooks, name), name, "cannot be switched off; remove this");
+      hooks.section(name).choice("type", {only});
+      hooks.section(name).reject_unread(only);
+    });
+  }
+  for (const std::string& key : hooks.unread_keys().keys()) {
+    if (hooks.has(key)) add_custom_hook(hooks.get<Config>(key), spec);
+  }
+}
+
+}  // namespace
+
+Config lift_mmengine_settings(const Config& config) {
+  Config lifted = config;
+  const auto lift = [&](const Config& section, const char* theirs, const char* ours) {
+    const std::optional<Config> option = section.get_optional<Config>(theirs);
+    if (option && !config.has(ours)) lifted = lifted.with(ours, *option);
+  };
+  const Config randomness = config.section("randomness");
+  lift(randomness, "seed", "seed");
+  lift(randomness, "deterministic", "deterministic");
+  lift(randomness, "diff_rank_seed", "diff_seed");
+  randomness.reject_unread("randomness");
+
+  const Config environment = config.section("env_cfg");
+  lift(environment, "cudnn_benchmark", "cudnn_benchmark");
+  lift(environment, "dist_cfg", "dist_params");
+  environment.section("dist_cfg").value();
+  for (const char* key : {"mp_cfg", "resource_limit"}) ignore_option(environment, key, kWorkersAreThreads);
+  environment.reject_unread("env_cfg");
+
+  if (!config.get("resume", false) || config.has("resume_from") || config.has("auto_resume")) return lifted;
+  if (config.has("load_from")) return lifted.with("resume_from", config.get<Config>("load_from"));
+  return lifted.with("auto_resume", Config::from(true));
+}
+
+void translate_mmengine(const Config& config, const TranslationOptions& options, RecipeSpec& spec) {
+  warn_of_older_sections(config);
+  Loop loop;
+  attempt([&] { loop = translate_loop(config, spec); });
+  attempt([&] { translate_optimizer(config.get<Config>("optim_wrapper"), *options.registries, spec); });
+  attempt([&] {
+    spec.hooks.push_back(
+        {translate_optimizer_hook(config.get<Config>("optim_wrapper"), options.mixed_precision), "OptimizerHook"});
+  });
+  if (const std::optional<Config> schedulers = config.get_optional<Config>("param_scheduler")) {
+    spec.hooks.push_back({Config{{"type", "ParamSchedulerHook"}}.with("schedulers", *schedulers)});
+  }
+  attempt([&] { translate_default_hooks(config, loop, spec); });
+  attempt([&] { spec.train_data = translate_loader(config.get<Config>("train_dataloader"), true); });
+  if (options.evaluates && config.has("val_dataloader")) attempt([&] { translate_validation(config, loop, spec); });
+  if (!config.section("data_preprocessor").keys().empty()) {
+    config.section("data_preprocessor").fail("is not supported; put Normalize in the datasets' pipelines");
+  }
+}
+
+}  // namespace hookline

@@ -1,0 +1,93 @@
+#include <hookline/recipe/python_recipe.h>
+
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <cstring>
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <hookline/core/json.h>
+#include <hookline/core/scope_exit.h>
+#include <hookline/formats/atomic_file.h>
+
+namespace hookline {
+namespace {
+
+constexpr const char* kConverter =
+#include <hookline/generated/convert_recipe.inc>
+    ;
+
+constexpr size_t kMostBytes = size_t{8} << 20U;
+constexpr int kBadRecipe = 2;
+
+pid_t start_converter(const std::filesystem::path& file, int output) {
+  // A module in the working folder must not stand in for one of the standard library's.
+  std::array<std::string, 4> words{"python3", "-c",
+                                   "import sys; sys.path[:] = filter(None, sys.path); exec(sys.argv.pop())", file};
+  std::string script = kConverter;
+  const std::array<char*, 6> argv{words[0].data(), words[1].data(), words[2].data(),
+                                  words[3].data(), script.data(),   nullptr};
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  const ScopeExit destroy([&] { posix_spawn_file_actions_destroy(&actions); });
+  posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
+  posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  pid_t child = 0;
+  if (const int problem = posix_spawnp(&child, argv[0], &actions, nullptr, argv.data(), environ); problem != 0) {
+    throw ConfigError(concat(file.string(), ": python3 cannot be run: ", std::strerror(problem),
+                             "; install it, or use hookline convert on a machine that has it"));
+  }
+  return child;
+}
+
+}  // namespace
+
+std::string convert_recipe(const std::filesystem::path& file) {
+  std::error_code ignored;
+  if (!std::filesystem::is_regular_file(file, ignored))
+    throw ConfigError(file.string() + ": is not a file; check the path");
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) throw Error(concat("cannot make a pipe: ", std::strerror(errno)));
+  const ScopeExit close_reader([&] { close(ends[0]); });
+  const pid_t child = [&] {
+    const ScopeExit close_writer([&] { close(ends[1]); });
+    return start_converter(file, ends[1]);
+  }();
+
+  std::string output;
+  std::array<char, 1U << 16U> block{};
+  for (ssize_t count = 1; output.size() <= kMostBytes && (count > 0 || (count < 0 && errno == EINTR));) {
+    count = read(ends[0], block.data(), block.size());
+    output.append(block.data(), std::max<ssize_t>(count, 0));
+  }
+  if (output.size() > kMostBytes) kill(child, SIGKILL);
+  int status = 0;
+  waitpid(child, &status, 0);
+  if (output.size() > kMostBytes) {
+    throw ConfigError(
+        concat(file.string(), ": its values are larger than the limit of ", kMostBytes >> 20U, " MiB for a config"));
+  }
+  if (WIFEXITED(status) && WEXITSTATUS(status) == 0 && !output.empty()) return output;
+  if (WIFEXITED(status) && WEXITSTATUS(status) == kBadRecipe && !output.empty()) throw ConfigError(output);
+  throw ConfigError(file.string() + ": python3 failed while running it; it must be Python 3.9 or later");
+}
+
+std::string recipe_as_json(const std::filesystem::path& file) {
+  return to_json(load_recipe(file).peek(), /*indented=*/true) + "\n";
+}
+
+void write_recipe_as_json(const std::filesystem::path& file, const std::filesystem::path& output) {
+  std::error_code ignored;
+  if (output.extension() == ".py" || std::filesystem::equivalent(file, output, ignored)) {
+    throw ConfigError(output.string() + ": would take the place of a recipe; choose a new .json file");
+  }
+  const std::string json = recipe_as_json(file);
+  AtomicFile written(output);
+  written.write(json);
+  written.commit();
+}
+
+}  // namespace hookline

@@ -1,0 +1,314 @@
+"""Runs a Python recipe of mmcv's, EasyCV's or mmengine's, and prints its values as JSON.
+
+It needs the standard library only. The build embeds it in the library, which runs it with python3.
+"""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import contextlib
+import copy
+import importlib.util
+import json
+import os
+import re
+import sys
+import tokenize
+import traceback
+import types
+import warnings
+from pathlib import Path
+from typing import Any
+
+BASE = "_base_"
+DELETE = "_delete_"
+MAX_BYTES = 8 << 20
+MAX_FILES = 256
+# Recipes import these only to name their classes. Nothing of them is run, even if they are installed.
+NAMED_ONLY = re.compile(r"(mm[a-z0-9]+|easycv|torch|torchvision)(\.|$)")
+
+Values = dict[str, Any]
+
+
+class RecipeError(Exception):
+    pass
+
+
+class Section(dict[str, Any]):
+    """A dict from a base, which a recipe may read and change by attribute."""
+
+    def __getattr__(self, key: str) -> Any:
+        if key not in self:
+            raise AttributeError(f"the bases have no {key!r} here; they have {', '.join(self)}")
+        return self[key]
+
+    def __setattr__(self, key: str, value: Any) -> None:
+        self[key] = wrap(value)
+
+    def __delattr__(self, key: str) -> None:
+        del self[key]
+
+    def update(self, *others: Any, **more: Any) -> None:
+        """As in mmengine, this merges at every depth."""
+        for key, value in dict(*others, **more).items():
+            if isinstance(value, dict) and isinstance(self.get(key), Section) and not value.get(DELETE):
+                self[key].update(value)
+            else:
+                self[key] = wrap(without_mark(value))
+
+    merge = update
+
+
+class Name:
+    """Stands for something that was imported from a framework. It is written out as a `type` would be."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+
+    def __getattr__(self, member: str) -> Name:
+        if member.startswith("__"):
+            raise AttributeError(member)
+        return Name(f"{self.path}.{member}")
+
+    def __call__(self, *args: Any, **options: Any) -> None:
+        raise TypeError(f"{self.path} cannot be called in a recipe; write dict(type=..., ...) or the value itself")
+
+
+def wrap(value: Any) -> Any:
+    if isinstance(value, dict):
+        return Section({key: wrap(member) for key, member in value.items()})
+    return type(value)(map(wrap, value)) if type(value) in (list, tuple) else value
+
+
+def without_mark(value: Any) -> Any:
+    return {key: member for key, member in value.items() if key != DELETE} if isinstance(value, dict) else value
+
+
+def merge(own: Values, base: Values, file: Path, path: str = "") -> Values:
+    merged = dict(base)
+    for key, value in own.items():
+        if not isinstance(value, dict) or key not in base:
+            merged[key] = value
+        elif value.get(DELETE) or base[key] is None:
+            merged[key] = without_mark(value)
+        elif isinstance(base[key], dict):
+            merged[key] = merge(without_mark(value), base[key], file, f"{path}{key}.")
+        else:
+            raise RecipeError(f"{file}: {path}{key}: is a dict here and not in the base; add {DELETE}=True to it")
+    return merged
+
+
+class CopyReferences(ast.NodeTransformer):
+    """Python reads `{{_base_.x}}` as a set in a set. It means a copy of the base's value."""
+
+    def visit_Set(self, node: ast.Set) -> ast.AST:
+        inner = node.elts[0]
+        if isinstance(inner, ast.Set) and len(node.elts) == len(inner.elts) == 1:
+            call = ast.Call(ast.Name("__copy__", ast.Load()), [ByIndex().visit(inner.elts[0])], [])
+            return ast.fix_missing_locations(ast.copy_location(call, node))
+        return self.generic_visit(node)
+
+
+class ByIndex(ast.NodeTransformer):
+    """A key may be called `keys` or `items`, as a dict's methods are."""
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        return ast.Subscript(self.visit(node.value), ast.Constant(node.attr), ast.Load())
+
+
+def fill_templates(text: str, file: Path) -> str:
+    known = {
+        "fileDirname": str(file.absolute().parent),
+        "fileBasename": file.name,
+        "fileBasenameNoExtension": file.stem,
+        "fileExtname": file.suffix,
+    }
+
+    def escaped(value: str) -> str:
+        return re.sub(r"""[\\'"]""", r"\\\g<0>", value).replace("\n", "\\n")
+
+    def from_environment(match: re.Match[str]) -> str:
+        name, default = match["name"], match["default"]
+        if name in os.environ:
+            return escaped(os.environ[name])
+        if not default:
+            raise RecipeError(f"{file}: the environment variable {name} is not set, and has no default; set it")
+        return default
+
+    text = re.sub(r"\{\{\s*(" + "|".join(known) + r")\s*\}\}", lambda match: escaped(known[match[1]]), text)
+    return re.sub(r"""\{\{['"]?\s*\$(?P<name>\w+)\s*:\s*(?P<default>\S*?)\s*['"]?\}\}""", from_environment, text)
+
+
+def package_folder(name: str) -> Path | None:
+    spec = importlib.util.find_spec(name) if name.isidentifier() else None
+    return Path(spec.origin).parent if spec and spec.origin else None
+
+
+def find_base(name: str, file: Path) -> Path:
+    name = name.replace("\\", "/")
+    package, _, inside = name.rpartition("::")
+    candidates = [file.parent / name]
+    if package:
+        folder = package_folder(package)
+        candidates = [folder / ".mim/configs" / inside] if folder else []
+    elif name.split("/")[0] in ("configs", "benchmarks"):
+        # EasyCV counts these from the root of its repository.
+        roots = [*file.absolute().parents, Path.cwd(), package_folder("easycv")]
+        candidates += [root / name for root in roots if root]
+    for candidate in candidates:
+        if candidate.is_file():
+            return Path(os.path.normpath(candidate)) if candidate.parent.resolve() == candidate.parent else candidate
+    raise RecipeError(f"{file}: {BASE}: cannot find {name}; copy it beside the recipe, and give its relative path")
+
+
+def find_module(node: ast.ImportFrom, file: Path) -> Path:
+    parts = (node.module or "").split(".")
+    roots = [*file.absolute().parents]
+    installed = package_folder(parts[0])
+    roots = roots[node.level - 1 : node.level] if node.level else roots + ([installed.parent] if installed else [])
+    for root in roots:
+        if (candidate := root.joinpath(*parts).with_suffix(".py")).is_file():
+            return candidate
+    raise RecipeError(f"{file}: line {node.lineno}: cannot find the base {'.' * node.level}{node.module}")
+
+
+def import_or_name(name: str, scope: Any = None, _locals: Any = None, members: Any = (), level: int = 0) -> Any:
+    if level == 0 and NAMED_ONLY.match(name):
+        return Name(name if members else name.split(".")[0])
+    return builtins.__import__(name, scope, None, members, level)
+
+
+def is_read_base(node: ast.With) -> bool:
+    return ast.unparse(node.items[0].context_expr).endswith("read_base()")
+
+
+def is_setting(name: str, value: Any) -> bool:
+    is_code = isinstance(value, (types.ModuleType, types.FunctionType, types.BuiltinFunctionType, type))
+    return not name.startswith("__") and name not in (BASE, "_deprecation_") and not is_code
+
+
+class Loader:
+    def __init__(self) -> None:
+        self.open_files: list[Path] = []
+        self.files_read = 0
+
+    def load(self, file: Path) -> Values:
+        return {name: value for name, value in self.load_with_imports(file).items() if not isinstance(value, Name)}
+
+    def load_with_imports(self, file: Path) -> Values:
+        if file.resolve() in self.open_files:
+            chain = " -> ".join(map(str, [*self.open_files, file]))
+            raise RecipeError(f"{file}: {BASE}: a cycle of bases: {chain}; remove one link")
+        self.files_read += 1
+        if self.files_read > MAX_FILES or file.stat().st_size > MAX_BYTES:
+            raise RecipeError(f"{file}: more than the limit of {MAX_FILES} files, or of {MAX_BYTES >> 20} MiB in one")
+        self.open_files.append(file.resolve())
+        try:
+            own, base = self.run(file) if file.suffix == ".py" else self.read_json(file)
+        except RecipeError:
+            raise
+        except (Exception, SystemExit) as error:
+            lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(file)]
+            place = f"line {lines[-1]}: " if lines else ""
+            raise RecipeError(f"{file}: {place}{type(error).__name__}: {error}") from None
+        self.open_files.pop()
+        return merge(own, base, file)
+
+    def load_bases(self, names: str | list[str] | None, file: Path) -> Section:
+        bases = Section()
+        for name in [names] if isinstance(names, str) else names or []:
+            base = self.load(find_base(name, file))
+            if shared := sorted(bases.keys() & base.keys()):
+                raise RecipeError(f"{file}: {BASE}: {shared[0]!r} is set by two bases; keep it in one")
+            dict.update(bases, wrap(base))
+        return bases
+
+    def read_json(self, file: Path) -> tuple[Values, Values]:
+        own = json.loads(file.read_bytes())
+        return own, self.load_bases(own.pop(BASE, None), file)
+
+    def run(self, file: Path) -> tuple[Values, Values]:
+        if file.read_bytes()[:2] in (b"\xff\xfe", b"\xfe\xff"):
+            text = file.read_text("utf-16")
+        else:
+            with tokenize.open(file) as source:
+                text = source.read()
+        tree = CopyReferences().visit(ast.parse(fill_templates(text, file), str(file)))
+        scope: Values = {
+            "__builtins__": {**vars(builtins), "__import__": import_or_name},
+            "__copy__": copy.deepcopy,
+            "__file__": str(file),
+            "__name__": file.stem,
+        }
+        base = Section()
+        # One statement at a time, so that `_base_` stands for the bases' values from the line after it is set.
+        for statement in tree.body:
+            if isinstance(statement, ast.With) and is_read_base(statement):
+                self.import_bases(statement, scope, file)
+                continue
+            exec(compile(ast.Module([statement], []), str(file), "exec"), scope)
+            if scope.get(BASE, base) is not base:
+                base = scope[BASE] = self.load_bases(scope[BASE], file)
+        return {name: value for name, value in scope.items() if is_setting(name, value)}, base
+
+    def import_bases(self, block: ast.With, scope: Values, file: Path) -> None:
+        for node in block.body:
+            if not isinstance(node, ast.ImportFrom):
+                raise RecipeError(f"{file}: line {node.lineno}: read_base() takes only `from ... import ...`")
+            base = wrap(self.load_with_imports(find_module(node, file)))
+            for alias in node.names:
+                scope.update(base if alias.name == "*" else {alias.asname or alias.name: base[alias.name]})
+
+
+def to_plain(value: Any, path: str) -> Any:
+    if value is None or isinstance(value, (bool, int, float, str)):
+        return value
+    if isinstance(value, dict):
+        return {str(key): to_plain(member, f"{path}.{key}") for key, member in without_mark(value).items()}
+    if isinstance(value, (list, tuple, range)):
+        return [to_plain(item, f"{path}.{index}") for index, item in enumerate(value)]
+    if isinstance(value, (set, frozenset)):
+        return to_plain(sorted(value, key=repr), path)
+    if isinstance(value, Name):
+        return value.path.rpartition(".")[2]
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if hasattr(value, "tolist"):
+        return to_plain(value.tolist(), path)
+    raise RecipeError(
+        f"{path[1:]}: an object of type {type(value).__name__} cannot be written as JSON; use plain values"
+    )
+
+
+def convert(file: Path) -> Values:
+    plain = {}
+    for name, value in Loader().load(file).items():
+        try:
+            plain[name] = to_plain(value, f".{name}")
+        except RecipeError as error:
+            # An object at the top, such as a file that the recipe has read, can only be a helper.
+            if isinstance(value, (dict, list, tuple)):
+                raise RecipeError(f"{file}: {error}") from None
+        except RecursionError:
+            raise RecipeError(f"{file}: {name}: contains itself, or is nested too deeply") from None
+    return plain
+
+
+def main() -> int:
+    file = Path(sys.argv[1])
+    warnings.filterwarnings("ignore", "invalid escape sequence")  # Public recipes write regexes in plain strings.
+    # What the recipe prints must not mix with the result.
+    result = os.fdopen(os.dup(sys.stdout.fileno()), "w")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    with contextlib.closing(result):
+        try:
+            result.write(json.dumps(convert(file)))
+        except (RecipeError, OSError) as error:
+            result.write(ascii(str(error))[1:-1] if not str(error).isprintable() else str(error))
+            return 2
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
