@@ -48,3 +48,9 @@ add_test(NAME KillAndResume COMMAND "${HOOKLINE_TEST_PYTHON}" "${CMAKE_CURRENT_S
 add_test(NAME TwoHosts COMMAND "${HOOKLINE_TEST_PYTHON}" "${CMAKE_CURRENT_SOURCE_DIR}/two_hosts.py"
   $<TARGET_FILE:hookline_command> --fsdp)
 set_tests_properties(TwoHosts PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
+
+if(HOOKLINE_DASHBOARDS_PYTHON)
+  add_test(NAME Dashboards COMMAND "${HOOKLINE_DASHBOARDS_PYTHON}" "${CMAKE_CURRENT_SOURCE_DIR}/dashboards.py"
+    $<TARGET_FILE:hookline_command>)
+  set_tests_properties(Dashboards PROPERTIES TIMEOUT 600)
+endif()

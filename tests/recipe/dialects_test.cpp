@@ -99,8 +99,8 @@ TEST_F(Dialects, EveryMistakeIsNamedByItsOwnKeyBeforeAnythingIsBuilt) {
            {{val, "evaluation.intervl=1"}, "evaluation.intervl: unknown option"},
            {{val, "evaluation.metric=mAP"}, "evaluation.metric: unknown metric"},
            {{val, "evaluation.save_best=f1"}, "evaluation.rule: cannot tell"},
-           {{"momentum_config.policy=cyclic"}, "momentum_config: is not supported"},
-           {{"optim_wrapper.type=OptimWrapper"}, "mmengine"},
+           {{"momentum_config.policy=poly"}, "momentum_config.policy: unknown momentum_schedule"},
+           {{"param_scheduler.type=StepLR"}, "param_scheduler: belongs to an mmengine recipe"},
            {{"device=tpu"}, "device: unknown device"}}) {
     const Config config = small_recipe(options);
     EXPECT_THAT(failure_of<ConfigError>([&] { Recipe(config, *builtin_registries()); }), HasSubstr(complaint));

@@ -1,4 +1,4 @@
-// The cases under tests/parity/ were trained by EasyCV 0.11.7's hooks and by mmcv 1.7.1.
+// The cases under tests/parity/ were trained by EasyCV 0.11.7's hooks by mmcv 1.7.1 and by mmengine 0.10.7.
 
 #include <hookline/core/json.h>
 #include <hookline/formats/pth.h>
@@ -39,7 +39,7 @@ ON_EACH_DEVICE(Parity);
 
 TEST_P(Parity, EveryCaseGivesUpstreamsRatesLossesAndWeights) {
   const Strings cases = files_in(source_dir() / "tests/parity/cases", ".json");
-  ASSERT_EQ(cases.size(), 15);
+  ASSERT_EQ(cases.size(), 22);
   for (const fs::path file : cases) {
     SCOPED_TRACE(file);
     fs::remove_all("run");
@@ -56,6 +56,20 @@ TEST_P(Parity, EveryCaseGivesUpstreamsRatesLossesAndWeights) {
           [&](Runner& runner) { runner.on(Event::after_train_iter, Priority::LOW, compare_iteration); },
           {.mixed_precision = !expected.at("args").list().empty()});
     expect_upstreams_weights(expected);
+  }
+}
+
+TEST_P(Parity, AveragesPreciseBnClippingAndSamplersGiveUpstreamsWeights) {
+  const List runs = parse_json(read_file(source_dir() / "tests/fixtures/runs.json")).list();
+  ASSERT_EQ(runs.size(), 7);
+  for (const Value& run : runs) {
+    SCOPED_TRACE(to_json(run.at("config")));
+    fs::remove_all("run");
+    Config config = Config::from(run.at("config"));
+    for (const std::string& option : Strings{device_option(), "work_dir=run"}) config.override_with(option);
+    train(config);
+    expect_upstreams_weights(
+        Dict{{"checkpoint", "latest.pth"}, {"state_dict", run.at("state_dict")}, {"tolerance", 1e-5}});
   }
 }
 

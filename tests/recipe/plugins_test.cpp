@@ -59,7 +59,7 @@ TEST_F(Plugins, MayBeAllowedToFail) {
   const Finished lenient = run_hookline(
       {"check", config, "--cfg-options", "custom_imports.imports=[gone]", "custom_imports.allow_failed_imports=True"});
   EXPECT_EQ(lenient.status, 0);
-  EXPECT_THAT(lenient.err, Mentions("WARNING", "gone"));
+  EXPECT_THAT(lenient.err, Mentions("warning", "gone"));
 }
 
 }  // namespace

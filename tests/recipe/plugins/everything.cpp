@@ -49,7 +49,7 @@ struct Descent : Optimizer {
 };
 
 struct Doubling : Schedule {
-  double rate(double initial, int64_t done, int64_t /*total*/) const override { return initial * std::pow(2, done); }
+  double rate(double initial, const Moment& now) const override { return initial * std::pow(2, now.done); }
 };
 
 struct Smallest : Metric {

@@ -1,4 +1,4 @@
-// Step, cosine and poly, with linear and exponential warm-up, are compared with upstream in recipe/parity_test.cpp.
+// Every policy is compared with upstream in optim/schedules_test.cpp.
 
 #include <hookline/tests/support/training.h>
 
