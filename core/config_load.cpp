@@ -82,8 +82,10 @@ class Loader {
 
  private:
   std::string read_bytes(const fs::path& file, const std::string& name) {
-    if (file.extension() == ".py" && convert_) return convert_(file);
-    if (file.extension() == ".py") throw ConfigError(name + ": this is a Python recipe; read it with load_recipe");
+    if (to_lower(file.extension().string()) == ".py") {
+      if (convert_) return convert_(file);
+      throw ConfigError(name + ": this is a Python recipe; read it with load_recipe");
+    }
     std::error_code ignored;
     if (fs::is_directory(file, ignored)) throw ConfigError(name + ": this is a folder; name a JSON file");
     std::ifstream stream(file, std::ios::binary);

@@ -84,7 +84,7 @@ class Arithmetic {
     double value = 0;
     const auto [end, problem] = std::from_chars(rest_.data(), rest_.data() + rest_.size(), value);
     if (problem != std::errc() || truncates || widens) fail();
-    const std::string_view digits(rest_.data(), end);
+    const std::string_view digits = rest_.substr(0, end - rest_.data());
     rest_.remove_prefix(digits.size());
     return {value, digits.find_first_of(".eE") == std::string_view::npos};
   }

@@ -19,6 +19,14 @@ void warn_of_older_sections(const Config& config) {
         "eval_pipelines", "checkpoint_config", "log_config", "ema", "data"}) {
     ignore_option(config, key, "has no effect in an mmengine recipe, here or upstream");
   }
+  // Recipes often keep their optimizer in a variable of this name, which an override then misses.
+  const Value all = config.peek();
+  if (all.get("optimizer") != all.get("optim_wrapper").get("optimizer")) {
+    ignore_option(config, "optimizer",
+                  "has no effect in an mmengine recipe, here or upstream; set optim_wrapper.optimizer");
+  }
+  if (all.get("launcher") != Value("none"))
+    ignore_option(config, "launcher", "has no effect; use --launcher or --nproc");
 }
 
 Config translate_grouping(const Config& wrapper) {
@@ -152,6 +160,10 @@ void add_loggers(const Config& config, const Config& section, RecipeSpec& spec) 
   }
   spec.hooks.push_back({shared.with("type", Config::from("TextLoggerHook"))});
 
+  for (const std::string& key : config.section("visualizer").keys()) {
+    if (key == "type" || key == "name" || key == "vis_backends") continue;
+    ignore_option(config.section("visualizer"), key, "has no effect; pictures are not drawn");
+  }
   for (const Config& backend : config.section("visualizer").get<std::vector<Config>>("vis_backends", {})) {
     backend.attempt([&] {
       const std::string type = backend.choice("type", {"LocalVisBackend", "TensorboardVisBackend", "MLflowVisBackend"});
@@ -203,7 +215,7 @@ Config lift_mmengine_settings(const Config& config) {
   const Config environment = config.section("env_cfg");
   lift(environment, "cudnn_benchmark", "cudnn_benchmark");
   lift(environment, "dist_cfg", "dist_params");
-  environment.section("dist_cfg").value();
+  if (config.has("dist_params")) ignore_option(environment, "dist_cfg", "has no effect, as dist_params is set");
   for (const char* key : {"mp_cfg", "resource_limit"}) ignore_option(environment, key, kWorkersAreThreads);
   environment.reject_unread("env_cfg");
 

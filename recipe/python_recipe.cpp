@@ -81,7 +81,7 @@ std::string recipe_as_json(const std::filesystem::path& file) {
 
 void write_recipe_as_json(const std::filesystem::path& file, const std::filesystem::path& output) {
   std::error_code ignored;
-  if (output.extension() == ".py" || std::filesystem::equivalent(file, output, ignored)) {
+  if (to_lower(output.extension().string()) == ".py" || std::filesystem::equivalent(file, output, ignored)) {
     throw ConfigError(output.string() + ": would take the place of a recipe; choose a new .json file");
   }
   const std::string json = recipe_as_json(file);

@@ -205,7 +205,7 @@ class Loader:
             raise RecipeError(f"{file}: more than the limit of {MAX_FILES} files, or of {MAX_BYTES >> 20} MiB in one")
         self.open_files.append(file.resolve())
         try:
-            own, base = self.run(file) if file.suffix == ".py" else self.read_json(file)
+            own, base = self.run(file) if file.suffix.lower() == ".py" else self.read_json(file)
         except RecipeError:
             raise
         except (Exception, SystemExit) as error:
