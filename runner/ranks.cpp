@@ -74,7 +74,8 @@ void Runner::Impl::agree_on_requests() {
     const bool is_inside = !inside.empty() && checkpoint_dir / inside == request.file;
     own.emplace_back(List{(is_inside ? inside : request.file).string(), request.save_optimizer, request.is_latest});
   }
-  const Value stop = stop_reason ? Value(*std::exchange(stop_reason, std::nullopt)) : Value();
+  const Value stop = stop_reason ? Value(*stop_reason) : Value();
+  stop_reason.reset();  // All take the lowest rank's.
   for (const Value& wishes : all_gather_values(*world, Dict{{"stop", stop}, {"checkpoints", own}})) {
     if (!wishes.at("stop").is_null()) runner.request_stop(wishes.at("stop").text());
     for (const Value& request : wishes.at("checkpoints").list()) {

@@ -20,4 +20,5 @@ files '*.sh' .ci/run | xargs -0 shellcheck --external-sources --source-path=tool
 say layers
 python tools/check_layers.py
 say clang-tidy
+build # For the precompiled headers.
 python tools/tidy.py "$build_dir" "$@"

@@ -8,11 +8,13 @@ using JobResume = OnEachDevice;
 ON_EACH_DEVICE(JobResume);
 
 // Iteration 7 is mid-epoch and mid-window.
-const Strings kSaving{"checkpoint_config.by_epoch=false", "checkpoint_config.interval=7",
-                      "optimizer_config.update_interval=4", R"(custom_hooks=[{"type": "Meddler"}])"};
+void write_saving_recipe() {
+  write_job_recipe({"checkpoint_config.by_epoch=false", "checkpoint_config.interval=7",
+                    "optimizer_config.update_interval=4", R"(custom_hooks=[{"type": "Meddler"}])"});
+}
 
 TEST_P(JobResume, IsExactOnAsManyRanks) {
-  write_job_recipe(kSaving);
+  write_saving_recipe();
   for (const Layout& layout : {Layout{3}, Layout{3, "FULL_SHARD"}}) {
     for (const char* level : {"fp16.opt_level=O0", "fp16.opt_level=O2"}) {
       Strings options{device_option(), level, "fp16.loss_scale=64", "model.dropout=0.2", "model.norm_cfg.type=BN1d",
@@ -32,7 +34,7 @@ TEST_P(JobResume, IsExactOnAsManyRanks) {
 }
 
 TEST_P(JobResume, GoesBetweenStrategiesAndNumbersOfRanks) {
-  write_job_recipe(kSaving);
+  write_saving_recipe();
   const TensorMap wanted = all_tensors(train_job(kLone, "ddp0", {device_option()}));
   train_job(kDdp, "ddp2", {device_option()});
   train_job(kFsdp, "FULL_SHARD2", {device_option()});

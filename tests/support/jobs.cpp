@@ -26,7 +26,7 @@ Strings rank_arguments(const Layout& layout, const std::string& folder, const St
                     folder,  "--cfg-options", concat("data.samples_per_gpu=", 12 / std::max(layout.ranks, 1))};
   if (layout.strategy != "ddp") {
     arguments.insert(arguments.end(), {"model_wrapper_cfg.type=MMFullyShardedDataParallel",
-                                       "model_wrapper_cfg.sharding_strategy=" + layout.strategy});
+                                       concat("model_wrapper_cfg.sharding_strategy=", layout.strategy)});
   }
   // NCCL wants a GPU for each rank, and Gloo lets ranks share one.
   if (has_gpu() && std::cmp_greater(layout.ranks, torch::cuda::device_count()))

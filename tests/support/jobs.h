@@ -10,16 +10,16 @@ struct Layout {
   /// 0 for a lone process.
   int ranks = 0;
   /// "ddp", or a `sharding_strategy`.
-  std::string strategy = "ddp";
+  std::string_view strategy = "ddp";
 };
 
 inline std::ostream& operator<<(std::ostream& out, const Layout& layout) {
   return out << layout.strategy << layout.ranks;
 }
 
-const Layout kLone{};
-const Layout kDdp{2};
-const Layout kFsdp{2, "FULL_SHARD"};
+constexpr Layout kLone{};
+constexpr Layout kDdp{2};
+constexpr Layout kFsdp{2, "FULL_SHARD"};
 
 /// Writes exp.json: `small_recipe`, shuffled, with 6 batches an epoch of 12 samples in all, and the plugin `awkward`.
 void write_job_recipe(const Strings& overrides = {});
