@@ -1,5 +1,6 @@
 // "${a.b}" in a config's text values.
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 
