@@ -52,7 +52,12 @@ void GradientHooks::detach() {
 }
 
 void after_backward(std::function<void()> action) {
-  autograd::Engine::get_default_engine().queue_callback(std::move(action));
+  // The engine runs a callback where it lies in a vector, which moves if that callback queues another.
+  autograd::Engine::get_default_engine().queue_callback(
+      [held = std::make_shared<std::function<void()>>(std::move(action))] {
+        const std::function<void()> running = std::move(*held);
+        running();
+      });
 }
 
 }  // namespace hookline

@@ -220,10 +220,11 @@ void Watchdog::supervise(const std::stop_token& stop) const {
       shared.changed.notify_all();
     }
     if (!shared.verdict || shared.is_leaving) continue;
-    // A rank that has stalled goes first. That closes its connections, and lets the others end in good order.
+    // A rank that has stalled goes first, which closes its connections and lets the others end in good order. But it
+    // may serve the store, so they get time to read the verdict.
     const bool is_culprit = shared.verdict->rank == shared.membership.rank;
     since_verdict += kTick;
-    if (since_verdict <= (shared.reported ? kGraceWhenUnwinding : is_culprit ? Seconds{} : kGraceWhenStuck)) continue;
+    if (since_verdict <= (shared.reported ? kGraceWhenUnwinding : is_culprit ? kRollCall : kGraceWhenStuck)) continue;
     log_to_files(LogLevel::error, shared.verdict->message);
     std::cerr << concat("error: ", printable(shared.verdict->message), '\n');
     _exit(shared.verdict->is_config_error ? 2 : 1);
