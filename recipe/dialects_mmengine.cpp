@@ -217,7 +217,7 @@ Config lift_mmengine_settings(const Config& config) {
   lift(environment, "dist_cfg", "dist_params");
   if (config.has("dist_params")) ignore_option(environment, "dist_cfg", "has no effect, as dist_params is set");
   for (const char* key : {"mp_cfg", "resource_limit"}) ignore_option(environment, key, kWorkersAreThreads);
-  environment.reject_unread("env_cfg");
+  environment.without("dist_cfg").reject_unread("env_cfg");
 
   if (!config.get("resume", false) || config.has("resume_from") || config.has("auto_resume")) return lifted;
   if (config.has("load_from")) return lifted.with("resume_from", config.get<Config>("load_from"));

@@ -51,7 +51,7 @@ ln -s "$root/datasets" datasets
 "$cmake" --install "$build_dir" --prefix installed >/dev/null
 prefix="$scratch/moved prefix"
 mv installed "$prefix"
-ldd "$prefix/bin/hookline" | grep -q "$prefix/.*libhookline" || die "the moved command does not use its own library"
+grep -q "$prefix/.*libhookline" <<<"$(ldd "$prefix/bin/hookline")" || die "the moved command does not use its own library"
 say "Every installed header compiles"
 (cd "$prefix/include" && find hookline -name '*.h' -printf '#include <%p>\n') >headers.cpp
 torch=$(sed -n 's/^LibTorch_INCLUDE_DIR:PATH=//p' "$build_dir/CMakeCache.txt")

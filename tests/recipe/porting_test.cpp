@@ -102,7 +102,9 @@ class Mmengine : public Scratch {
   static Config recipe(const Strings& overrides) {
     Config config = Config::load(source_dir() / "tests/parity/cases/mmengine_warmup_cosine.json");
     config.set("val_dataloader", config.peek().at("train_dataloader"), "test");
-    for (const char* usual : {"work_dir=run", "device=cpu", "val_evaluator.type=Accuracy"}) config.override_with(usual);
+    for (const char* usual :
+         {"work_dir=run", "device=cpu", "val_evaluator.type=Accuracy", "env_cfg.dist_cfg.backend=nccl"})
+      config.override_with(usual);
     for (const std::string& assignment : overrides) config.override_with(assignment);
     return config;
   }
