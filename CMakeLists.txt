@@ -7,6 +7,7 @@ project(hookline VERSION ${version} DESCRIPTION "A training runner on LibTorch i
 option(HOOKLINE_CUDA "Build the CUDA kernels; needs nvcc and a CUDA LibTorch" OFF)
 option(HOOKLINE_DEVELOP "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(HOOKLINE_FUZZ "Build the fuzz targets; needs clang" OFF)
+option(HOOKLINE_UNITY "Compile each folder as one file: a faster first build, and slower rebuilds" OFF)
 option(HOOKLINE_WERROR "Treat warnings as errors" OFF)
 set(HOOKLINE_TEST_PYTHON python3 CACHE STRING "A Python with torch, for the tests that compare with it")
 set(HOOKLINE_DASHBOARDS_PYTHON "" CACHE STRING "A Python with tensorboard and mlflow; without one their test is left out")
@@ -40,7 +41,7 @@ target_include_directories(hookline INTERFACE
   "$<BUILD_INTERFACE:${HOOKLINE_INCLUDE_DIR}>" "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
 # at::parallel_for is inline, and stays on one thread in a file that is compiled without OpenMP.
 set(dependencies OpenMP::OpenMP_CXX Threads::Threads Iconv::Iconv ZLIB::ZLIB nlohmann_json::nlohmann_json hookline_deps::opencv
-  hookline_deps::curl hookline_deps::pcre2 hookline_deps::signals2 hookline_deps::zip ${CMAKE_DL_LIBS})
+  hookline_deps::jpeg hookline_deps::curl hookline_deps::pcre2 hookline_deps::signals2 hookline_deps::zip ${CMAKE_DL_LIBS})
 # A user's linker need not find our private dependencies: the library knows where they are at run time.
 target_link_options(hookline INTERFACE LINKER:--allow-shlib-undefined)
 target_link_options(hookline PRIVATE LINKER:--no-undefined)
@@ -51,17 +52,22 @@ file(GLOB_RECURSE sources RELATIVE "${PROJECT_SOURCE_DIR}" CONFIGURE_DEPENDS ${p
 list(FILTER sources EXCLUDE REGEX "^optim/kernels/(cpu_kernels|cuda_)|^core/log\\.cpp|^parallel/groups\\.cpp")
 
 # These files use no tensors, and compile faster without the precompiled header than with it.
-set(tensor_free "^core/(config|json|problems|text)|^formats/(atomic|byte|zip|pickle|tfevents)|^optim/(schedules|regex|loss_scaler)")
-string(APPEND tensor_free "|^runner/(hook|event|priority|log_buffer|folder_lock)|^recipe/(dialects|plot|plugins|python|report|training_log)")
+set(tensor_free "^core/(config|json|problems|text)|^formats/(atomic|byte|zip|pickle|tfevents|download|tar)|^optim/(schedules|regex|loss_scaler)")
+string(APPEND tensor_free "|^runner/(hook|event|priority|log_buffer|folder_lock)|^recipe/(dialects|plot|plugins|python|report|results|training_log)")
 string(APPEND tensor_free "|^parallel/(membership|network|watchdog|rendezvous)")
 string(APPEND tensor_free "|^hooks/(early|iter_timer|mlflow|profiler|progress|signal|tensorboard|text_logger)")
+string(APPEND tensor_free "|^data/(images|transforms|datasets/image_list)")
 set(light_sources ${sources})
 list(FILTER light_sources INCLUDE REGEX "${tensor_free}")
 list(FILTER sources EXCLUDE REGEX "${tensor_free}")
 hookline_add_part(light ${light_sources})
 hookline_add_part(tensors ${sources})
+# At -O2, GCC leaves the loops over pixels scalar.
+set_source_files_properties(data/images/pillow_resize.cpp data/images/colour.cpp data/transforms/pixel_steps.cpp
+  PROPERTIES COMPILE_OPTIONS -O3)
 target_link_libraries(hookline_light PRIVATE LibTorch::LibTorch ${dependencies})
 target_link_libraries(hookline_tensors PRIVATE LibTorch::LibTorch ${dependencies})
+hookline_unite_by_folder(hookline_tensors ${sources})
 target_precompile_headers(hookline_tensors PRIVATE <ATen/ATen.h> <torch/nn.h>)
 
 # Apart, because PyTorch's wheel ships a copy of fmt that would shadow the one that spdlog was built with.

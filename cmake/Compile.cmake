@@ -19,6 +19,17 @@ function(hookline_compile_settings target)
   endif()
 endfunction()
 
+# With HOOKLINE_UNITY, a folder's files are compiled as one, so their private names must differ. GCC spends most of its
+# time on a file in LibTorch's templates, even with a precompiled header.
+function(hookline_unite_by_folder target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${HOOKLINE_UNITY} UNITY_BUILD_MODE GROUP)
+  foreach(source IN LISTS ARGN)
+    get_filename_component(folder ${source} DIRECTORY)
+    get_filename_component(group ${folder} NAME)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endfunction()
+
 # A part of the shared library. The parts differ in the headers that they see or precompile.
 function(hookline_add_part name)
   add_library(hookline_${name} OBJECT ${ARGN})

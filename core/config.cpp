@@ -209,6 +209,12 @@ Config Config::with(std::string_view key, const Config& member) const {
   return Config(view);
 }
 
+Config Config::with_list(std::string_view key, const std::vector<Config>& items) const {
+  const ConfigNode::Ptr list = ConfigNode::from(List{}, node_->origin, node_->path_of(key));
+  for (const Config& item : items) list->children.set(std::to_string(list->children.size()), item.node_);
+  return with(key, Config(list));
+}
+
 Config Config::with_default(std::string_view key, const Value& fallback) const {
   if (has(key)) return *this;
   lookup(key);  // An explicit null has now been read.

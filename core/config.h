@@ -122,6 +122,8 @@ class HOOKLINE_API Config {
   Config with(std::string_view key, const Config& member) const;
   Config with_default(std::string_view key, const Value& fallback) const;
   Config without(std::string_view key) const;
+  /// The same as `with`, for a list of such views.
+  Config with_list(std::string_view key, const std::vector<Config>& items) const;
   /// A member, to be moved into another dict with `with`. This does not count as reading it.
   Config unread(std::string_view key) const;
 

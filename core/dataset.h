@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
+#include <vector>
 
 #include <hookline/core/batch.h>
 #include <hookline/core/random.h>
@@ -17,6 +19,11 @@ class HOOKLINE_API Dataset {
   /// Draw all randomness from `random`, which depends only on the seed, the epoch and the index. That is what makes
   /// a run repeatable with any number of workers, and a resume exact.
   virtual Sample get(int64_t index, Random& random) const = 0;
+
+  /// By label, if it knows them. Checkpoints keep them for `hookline predict`.
+  virtual std::vector<std::string> class_names() const { return {}; }
+  /// Throws an Error that says where a label is not below `classes`, if it can tell without loading the samples.
+  virtual void check_labels(int64_t /*classes*/) const {}
 };
 
 /// One step of a dataset's `pipeline`. Several threads call `apply` at once.

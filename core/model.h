@@ -9,6 +9,7 @@
 #include <torch/nn/module.h>
 
 #include <hookline/core/batch.h>
+#include <hookline/core/value.h>
 
 namespace hookline {
 
@@ -16,6 +17,18 @@ namespace hookline {
 struct LayerDepth {
   int layer;
   int count;
+};
+
+/// Weights that a part of a model starts from.
+struct PretrainedWeights {
+  /// A file, or an http(s) URL.
+  std::string checkpoint;
+  /// Only the names in it that start so are taken, without this. It is empty or ends in a dot, and so is `part`.
+  std::string prefix;
+  /// What comes before those names in the model.
+  std::string part;
+  /// Where the config asks for them.
+  std::string place;
 };
 
 /// A module that knows its losses.
@@ -34,6 +47,15 @@ class HOOKLINE_API Model : public torch::nn::Module {
 
   /// For `set_var_bias_nowd`: pieces of the names of parameters under `part` that should not be decayed.
   virtual std::vector<std::string> no_weight_decay(const std::string& /*part*/) const { return {}; }
+
+  /// How many classes it tells apart, so that a dataset's labels can be checked before training.
+  virtual std::optional<int64_t> classes() const { return std::nullopt; }
+
+  /// The runner loads them in this order, unless a checkpoint replaces them anyway.
+  virtual std::vector<PretrainedWeights> pretrained() const { return {}; }
+
+  /// May change weights from a file so that they fit, as a ViT resizes its position embeddings. Not for a resume.
+  virtual void adapt_weights(Dict& /*state_dict*/) const {}
 };
 
 using LossFunction = std::function<Losses(const Batch&)>;

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <limits>
+#include <numbers>
 
 namespace hookline {
 
@@ -18,6 +20,19 @@ class Random {
 
   /// In [0, 1).
   double uniform() { return static_cast<double>((*this)() >> 11U) * 0x1p-53; }
+
+  // Unlike <random>'s, these give the same numbers with every standard library.
+  double uniform(double low, double high) { return low + (high - low) * uniform(); }
+  bool chance(double probability) { return uniform() < probability; }
+  /// From 0 to `count` - 1.
+  template <class Integer>
+  Integer below(Integer count) {
+    return static_cast<Integer>(uniform() * static_cast<double>(count));
+  }
+  double normal(double mean, double deviation) {
+    const double radius = std::sqrt(-2 * std::log(1 - uniform()));
+    return mean + deviation * radius * std::cos(2 * std::numbers::pi * uniform());
+  }
 
  private:
   static constexpr uint64_t kStep = 0x9E3779B97F4A7C15;

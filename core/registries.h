@@ -15,6 +15,7 @@ class Hook;
 class Loss;
 class Metric;
 class Model;
+class Neck;
 class Optimizer;
 class ParamScheduler;
 class Schedule;
@@ -29,9 +30,9 @@ struct Registries {
 
   template <class Visitor>
   void for_each(const Visitor& visit) const {
-    [&](const auto&... registry) { (visit(registry), ...); }(hooks, runners, models, backbones, heads, losses, metrics,
-                                                             datasets, transforms, optimizers, groupings, schedules,
-                                                             momentum_schedules, param_schedulers);
+    [&](const auto&... registry) { (visit(registry), ...); }(hooks, runners, models, backbones, necks, heads, losses,
+                                                             metrics, datasets, transforms, optimizers, groupings,
+                                                             schedules, momentum_schedules, param_schedulers);
   }
 
   RegistryContext context{this};
@@ -39,6 +40,7 @@ struct Registries {
   Registry<RunLength> runners{"runner", context};
   Registry<Model> models{"model", context};
   Registry<Backbone> backbones{"backbone", context};
+  Registry<Neck> necks{"neck", context};
   Registry<Head> heads{"head", context};
   Registry<Loss> losses{"loss", context};
   Registry<Metric> metrics{"metric", context};

@@ -24,7 +24,11 @@ Batch allocate_batch(const Sample& first, int64_t rows, bool is_pinned) {
   for (const auto& [name, field] : first) {
     std::vector<int64_t> shape{rows};
     shape.insert(shape.end(), field.sizes().begin(), field.sizes().end());
-    batch.set(name, at::empty(shape, field.options().pinned_memory(is_pinned && field.is_cpu())));
+    // An image's channels stay where they are in memory, which saves a transpose here and another in a convolution.
+    const bool is_channels_last =
+        field.dim() == 3 && !field.is_contiguous() && field.permute({1, 2, 0}).is_contiguous();
+    batch.set(name, at::empty(shape, field.options().pinned_memory(is_pinned && field.is_cpu()),
+                              is_channels_last ? at::MemoryFormat::ChannelsLast : at::MemoryFormat::Contiguous));
   }
   return batch;
 }
@@ -39,7 +43,9 @@ void copy_into_row(const Sample& sample, const Batch& batch, int64_t row) {
       throw Error(concat(in_quotes(name), " is ", field.scalar_type(), field.sizes(), " but ", rows.scalar_type(),
                          rows.sizes().slice(1), " in the rest of the batch; bring all samples to one size and type"));
     }
-    if (field.is_cpu() && rows.is_cpu() && field.is_contiguous() && field.numel() > 0) {
+    const bool is_same_layout =
+        rows.is_contiguous() ? field.is_contiguous() : field.strides() == rows.strides().slice(1);
+    if (field.is_cpu() && rows.is_cpu() && is_same_layout && field.numel() > 0) {
       std::memcpy(static_cast<char*>(rows.data_ptr()) + row * field.nbytes(), field.const_data_ptr(), field.nbytes());
     } else {
       rows[row].copy_(field.detach());
@@ -114,8 +120,9 @@ class DataLoader::Prefetcher {
 
 DataLoader::DataLoader(std::shared_ptr<const Dataset> dataset, const LoaderOptions& options)
     : dataset_(std::move(dataset)), options_(options) {
-  if (!dataset_ || options.batch_size < 1 || options.workers < 0 || options.prefetch_factor < 1) {
-    throw Error("a DataLoader needs a dataset, a batch_size and prefetch_factor of at least 1, and 0 or more workers");
+  if (!dataset_ || options.batch_size < 1 || options.workers < 0 || options.prefetch_factor < 1 ||
+      options.repeats < 1 || options.length_multiple < 1) {
+    throw Error("a DataLoader needs a dataset, 0 or more workers, and at least 1 for its other numbers");
   }
 }
 
@@ -129,7 +136,8 @@ void DataLoader::split(int rank, int ranks) {
 }
 
 int64_t DataLoader::share() const {
-  const int64_t samples = (dataset_->size() + ranks_ - 1) / ranks_;
+  const int64_t length = dataset_->size() / options_.length_multiple * options_.length_multiple;
+  const int64_t samples = (length + ranks_ - 1) / ranks_;
   return options_.endless ? (samples + options_.batch_size - 1) / options_.batch_size * options_.batch_size : samples;
 }
 
@@ -188,9 +196,10 @@ Batch DataLoader::make_batch(int64_t number) const {
   const int64_t rows = std::min(options_.batch_size, share() - first);
   Batch batch;
   for (int64_t row = 0; row < rows; ++row) {
-    const int64_t index = order_.const_data_ptr<int64_t>()[((first + row) * ranks_ + rank_) % order_.numel()];
+    const int64_t place = (first + row) * ranks_ + rank_;
+    const int64_t index = order_.const_data_ptr<int64_t>()[place / options_.repeats % order_.numel()];
     try {
-      Random random(pass_.seed, pass_.epoch, index);
+      Random random(pass_.seed, pass_.epoch, index + place % options_.repeats * dataset_->size());
       const Sample sample = dataset_->get(index, random);
       if (row == 0) batch = allocate_batch(sample, rows, pass_.pin_memory && options_.pin_memory);
       copy_into_row(sample, batch, row);

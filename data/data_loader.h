@@ -23,6 +23,11 @@ struct LoaderOptions {
   /// The passes are stretches of one endless stream of orders, as from mmengine's InfiniteSampler, so that every batch
   /// is full.
   bool endless = false;
+  /// Each sample of the order stands so many times in a row, each with its own augmentation, and the pass is cut back
+  /// to the dataset's length. This is repeated augmentation (Hoffer et al., 2020).
+  int repeats = 1;
+  /// Cuts a pass down to a multiple of so many samples.
+  int64_t length_multiple = 1;
 };
 
 /// Batches a dataset on worker threads. A worker's error is thrown by the `next` that would have returned its batch.

@@ -1,12 +1,16 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include <hookline/core/dataset.h>
 #include <hookline/core/registries.h>
 
 namespace hookline {
+
+class ImageStep;
+class Picture;
 
 /// The transforms under a dataset's `pipeline` key, applied in order.
 class HOOKLINE_API Pipeline final : public Transform {
@@ -15,12 +19,18 @@ class HOOKLINE_API Pipeline final : public Transform {
   Pipeline(const Config& dataset_config, const Registries& registries);
 
   void apply(Sample& sample, Random& random) const override;
+  /// For a sample whose "inputs" are still a file. They are decoded as late and as little as the steps allow.
+  void apply(Sample& sample, Picture picture, Random& random) const;
 
  private:
   struct Step {
     std::shared_ptr<const Transform> transform;
+    /// The same step, if it can work on a picture.
+    std::shared_ptr<const ImageStep> on_picture;
     std::string place;
   };
+
+  void run(Sample& sample, std::optional<Picture>& picture, Random& random) const;
 
   std::vector<Step> steps_;
 };

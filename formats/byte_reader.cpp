@@ -57,4 +57,10 @@ std::string ByteReader::read_line() {
   return line;
 }
 
+std::string read_bytes(const std::filesystem::path& file, uint64_t limit) {
+  ByteReader reader = ByteReader::of_file(file);
+  if (reader.size() > limit) throw Error(concat("has ", reader.size(), " bytes, and the limit is ", limit));
+  return reader.read(reader.size());
+}
+
 }  // namespace hookline

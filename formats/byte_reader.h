@@ -44,4 +44,7 @@ class ByteReader {
   uint64_t position_ = 0;
 };
 
+/// The whole of a file. Its errors do not name it either.
+std::string read_bytes(const std::filesystem::path& file, uint64_t limit);
+
 }  // namespace hookline

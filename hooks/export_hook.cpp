@@ -23,7 +23,7 @@ void ExportHook::after_run(Runner& runner) { write(runner, runner.epoch()); }
 void ExportHook::write(Runner& runner, int64_t epochs) const {
   Dict weights;
   for (const auto& [name, weight] : runner.parameters().state_dict()) {
-    if (keeps_neck_and_head_ || !(name.starts_with("neck.") || name.starts_with("head."))) weights.set(name, weight);
+    if (keeps_neck_and_head_ || !(name.starts_with("neck") || name.starts_with("head"))) weights.set(name, weight);
   }
   if (runner.rank() != 0) return;
   const std::filesystem::path file = runner.checkpoint_dir() / concat("epoch_", epochs, "_export.pt");

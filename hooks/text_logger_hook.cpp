@@ -3,7 +3,7 @@
 #include <iomanip>
 
 #include <hookline/core/json.h>
-#include <hookline/hooks/progress_bar.h>
+#include <hookline/core/progress_bar.h>
 
 namespace hookline {
 namespace {

@@ -1,4 +1,5 @@
 #include <hookline/data/builtins.h>
+#include <hookline/data/datasets/locations.h>
 #include <hookline/data/tensor_dataset.h>
 #include <hookline/formats/idx.h>
 
@@ -27,8 +28,8 @@ class Mnist final : public TensorDataset {
  public:
   struct Options {
     Options(const Config& config, const Registries& registries)
-        : folder(config.get<std::string>("data_prefix")),
-          split(config.get("test_mode", false) ? "t10k" : "train"),
+        : folder(read_folder(config)),
+          split(reads_test_split(config) ? "t10k" : "train"),
           pipeline(config, registries) {}
 
     fs::path folder;

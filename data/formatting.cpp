@@ -1,8 +1,9 @@
 // The steps that end a pipeline. Their `keys` may use upstream's names for our "inputs" and "labels".
 
 #include <hookline/core/dataset.h>
+#include <hookline/core/log.h>
 #include <hookline/data/builtins.h>
-#include <hookline/data/transforms/image.h>
+#include <hookline/data/picture_tensors.h>
 
 namespace hookline {
 namespace {
@@ -16,21 +17,36 @@ std::vector<std::string> read_keys(const Config& config) {
   return keys;
 }
 
-/// Moves the channels to the front.
+void move_channels_first(at::Tensor& image) {
+  require_image(image);
+  image = image.dim() == 2 ? image.unsqueeze(0) : image.permute({2, 0, 1});
+}
+
 class ImageToTensor final : public Transform {
  public:
   explicit ImageToTensor(const Config& config) : keys_(read_keys(config)) {}
 
   void apply(Sample& sample, Random& /*random*/) const override {
     for (const std::string& key : keys_) {
-      at::Tensor& image = sample.at(key);
-      channels_of(image);
-      image = image.dim() == 2 ? image.unsqueeze(0) : image.permute({2, 0, 1});
+      move_channels_first(sample.at(key));
     }
   }
 
  private:
   std::vector<std::string> keys_;
+};
+
+/// mmengine's last step. It leaves the other fields, and a vector of features, as they are.
+class PackInputs final : public Transform {
+ public:
+  explicit PackInputs(const Config& config) {
+    if (config.get_optional<Value>("meta_keys") && !config.is_probe())
+      log_warning(config.where("meta_keys"), ": has no effect; a sample has only tensors");
+  }
+
+  void apply(Sample& sample, Random& /*random*/) const override {
+    if (sample.at("inputs").dim() > 1) move_channels_first(sample.at("inputs"));
+  }
 };
 
 /// Fields are tensors from the start, so all that is left of this step is that they must exist.
@@ -67,6 +83,7 @@ class Collect final : public Transform {
 void add_formatting(Registry<Transform>& registry) {
   registry.add<ImageToTensor>("ImageToTensor");
   registry.add<ToTensor>("ToTensor");
+  registry.add<PackInputs>("PackInputs");
   registry.add<Collect>("Collect");
 }
 

@@ -1,0 +1,83 @@
+#include <hookline/data/images/picture.h>
+
+#include <opencv2/imgcodecs.hpp>
+#include <opencv2/imgproc.hpp>
+
+#include <hookline/core/text.h>
+
+namespace hookline {
+namespace {
+
+cv::Mat turn_upright(cv::Mat image, int orientation) {
+  if (orientation > 4) image = image.t();
+  // After that, 2 and 6 are mirrored, 4 and 8 upside down, and 3 and 7 both.
+  if (orientation % 4 != 1) cv::flip(image, image, orientation % 4 == 2 ? 1 : orientation % 4 == 3 ? -1 : 0);
+  return image;
+}
+
+cv::Mat decode_with_opencv(std::string_view bytes, const Decoding& decoding) {
+  const int flags = (decoding.channels == Channels::grey ? cv::IMREAD_GRAYSCALE : cv::IMREAD_COLOR) +
+                    (decoding.obeys_exif ? 0 : cv::IMREAD_IGNORE_ORIENTATION);
+  cv::Mat image;
+  try {
+    image = cv::imdecode({reinterpret_cast<const uint8_t*>(bytes.data()), static_cast<int>(bytes.size())}, flags);
+  } catch (const cv::Exception& error) {
+    throw BrokenImage("it cannot be decoded: " + error.err);
+  }
+  if (image.empty()) throw BrokenImage("it is damaged, cut short, or in a format that this OpenCV lacks");
+  if (decoding.channels == Channels::rgb) cv::cvtColor(image, image, cv::COLOR_BGR2RGB);
+  return image;
+}
+
+}  // namespace
+
+Picture::Picture(std::string file_bytes, int64_t max_pixels, const Decoding& decoding)
+    : file_bytes_(std::move(file_bytes)), header_(ImageHeader::read(file_bytes_)), decoding_(decoding) {
+  if (header_.width < 1 || header_.height < 1) throw BrokenImage("its header gives no size");
+  if (header_.width > max_pixels / header_.height) {
+    throw BrokenImage(
+        concat("it has ", header_.width, " x ", header_.height, " pixels, and max_pixels is ", max_pixels));
+  }
+  region_ = {0, 0, static_cast<int>(header_.width), static_cast<int>(header_.height)};
+}
+
+void Picture::set_decoding(const Decoding& decoding) {
+  if (!is_encoded()) throw Error("there is no file to load; this belongs first, and only in a dataset of image files");
+  decoding_ = decoding;
+}
+
+cv::Size Picture::size() { return is_encoded() && header_.is_jpeg && !is_turned() ? region_.size() : pixels().size(); }
+
+void Picture::crop(cv::Rect region) {
+  size();
+  if (is_encoded()) {
+    region_ = region + region_.tl();
+  } else {
+    pixels_ = pixels_(region);
+  }
+}
+
+cv::Mat Picture::decode() const {
+  cv::Mat image = header_.is_jpeg ? decode_jpeg(file_bytes_, region_, decoding_.channels)
+                                  : decode_with_opencv(file_bytes_, decoding_);
+  if (is_turned()) image = turn_upright(image, header_.orientation);
+  if (decoding_.to_float) image.convertTo(image, CV_32F);
+  return image;
+}
+
+const cv::Mat& Picture::pixels() {
+  if (is_encoded()) replace(decode());
+  return pixels_;
+}
+
+const cv::Mat& Picture::bytes() {
+  if (pixels().depth() == CV_8U) return pixels_;
+  throw Error("this step needs pixels of 0 to 255; put it before Normalize and Lighting, and leave out to_float32");
+}
+
+cv::Mat& Picture::own_pixels() {
+  if (pixels().u == nullptr || !pixels_.isContinuous()) pixels_ = pixels_.clone();
+  return pixels_;
+}
+
+}  // namespace hookline

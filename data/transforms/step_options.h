@@ -1,0 +1,30 @@
+#pragma once
+
+#include <hookline/data/image_step.h>
+
+namespace hookline {
+
+// Options that several steps share.
+
+inline constexpr int kLargestSide = 16384;
+
+/// One number for a square, or [height, width].
+cv::Size read_size(const Config& config, const char* key);
+double read_probability(const Config& config, const char* key, double fallback);
+/// [low, high].
+std::pair<double, double> read_range(const Config& config, const char* key, std::pair<double, double> fallback);
+/// One level for all channels, or one for each.
+cv::Scalar read_colour(const Config& config, const char* key, double fallback);
+/// `channel_order`, for steps that weigh the channels.
+Channels read_channel_order(const Config& config);
+/// `interpolation`, as one of OpenCV's flags.
+int read_interpolation(const Config& config, const char* fallback);
+
+using Resizer = std::function<void(Picture&, cv::Size)>;
+/// From `interpolation` and `backend`.
+Resizer read_resizer(const Config& config);
+
+/// As Python's `round` does it: halves go to the even number.
+inline int round_to_even(double number) { return cvRound(number); }
+
+}  // namespace hookline
