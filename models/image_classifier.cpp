@@ -1,28 +1,65 @@
+#include <algorithm>
+
+#include <hookline/models/batch_mixer.h>
 #include <hookline/models/builtins.h>
+#include <hookline/models/layers.h>
 #include <hookline/models/parts.h>
+#include <hookline/models/preprocessor.h>
 
 namespace hookline {
 namespace {
 
-/// A backbone and a head.
+/// A backbone, perhaps a neck, and a head.
 class ImageClassifier final : public Model {
  public:
   struct Options {
     Options(const Config& config, const Registries& registries)
         : backbone(registries.backbones.prepare(config.get<Config>("backbone"))),
-          head(registries.heads.prepare(config.get<Config>("head"))) {
-      config.require(!config.get_optional<Config>("neck"), "neck", "necks are not supported; set it to null");
+          head(registries.heads.prepare(config.get<Config>("head"))),
+          suffix(config.get<std::string>("part_suffix", "")),
+          initializer(config),
+          mixer(config.section("train_cfg")) {
+      if (const std::optional<Config> part = config.get_optional<Config>("neck"))
+        neck = registries.necks.prepare(*part);
+      if (!config.get_optional<Config>("data_preprocessor")) return;
+      const Config section = config.section("data_preprocessor");
+      preprocessor.emplace(section);
+      if (section.get_optional<Config>("batch_augments")) mixer = BatchMixer(section.section("batch_augments"));
+      if (section.get_optional<Config>("num_classes")) classes = read_count(section, "num_classes");
     }
 
     Builder<Backbone> backbone;
+    Builder<Neck> neck;
     Builder<Head> head;
+    /// After "neck" and "head" in the parameters' names.
+    std::string suffix;
+    Initializer initializer;
+    BatchMixer mixer;
+    std::optional<Preprocessor> preprocessor;
+    std::optional<int64_t> classes;
   };
 
   explicit ImageClassifier(const Options& options)
-      : backbone_(register_module("backbone", options.backbone())), head_(register_module("head", options.head())) {}
+      : options_(options),
+        backbone_(add_part("backbone", options.backbone())),
+        neck_(options.neck ? add_part("neck" + options.suffix, options.neck()) : nullptr),
+        head_(add_part("head" + options.suffix, options.head())) {
+    options.initializer.apply(*this);
+    for (const auto& [prefix, part] : parts_) part->init_weights();
+  }
 
-  Losses loss(const Batch& batch) override { return head_->loss(features(batch), batch.at("labels")); }
-  at::Tensor predict(const Batch& batch) override { return head_->predict(features(batch)); }
+  Losses loss(const Batch& batch) override {
+    at::Tensor images = images_of(batch);
+    at::Tensor labels = batch.at("labels");
+    if (is_training() && options_.mixer.is_active()) {
+      const std::optional<int64_t> count = classes();
+      if (!count) throw Error("Mixup and CutMix need to know the classes; give num_classes in the augment");
+      std::tie(images, labels) = options_.mixer.mix(images, labels, *count);
+    }
+    return head_->loss(features_of(images), labels);
+  }
+
+  at::Tensor predict(const Batch& batch) override { return head_->predict(features_of(images_of(batch))); }
 
   bool prefers_channels_last() const override { return backbone_->prefers_channels_last(); }
 
@@ -35,14 +72,48 @@ class ImageClassifier final : public Model {
     return part == "backbone" ? backbone_->no_weight_decay() : std::vector<std::string>{};
   }
 
- private:
-  at::Tensor features(const Batch& batch) {
-    const at::Tensor& images = batch.at("inputs");
-    if (!images.is_floating_point()) throw Error("the images are integers; put Normalize in the pipeline");
-    return backbone_->forward(images);
+  std::optional<int64_t> classes() const override {
+    for (const std::optional<int64_t>& count : {head_->classes(), backbone_->classes(), options_.mixer.classes()}) {
+      if (count) return count;
+    }
+    return options_.classes;
   }
 
+  std::vector<PretrainedWeights> pretrained() const override {
+    std::vector<PretrainedWeights> files;
+    for (const auto& [prefix, part] : parts_)
+      std::ranges::copy(part->initializer().pretrained(prefix), std::back_inserter(files));
+    std::ranges::copy(options_.initializer.pretrained(""), std::back_inserter(files));
+    return files;
+  }
+
+  void adapt_weights(Dict& state_dict) const override {
+    for (const auto& [prefix, part] : parts_) part->adapt_weights(state_dict, prefix);
+  }
+
+ private:
+  template <class Kind>
+  std::shared_ptr<Kind> add_part(const std::string& name, const std::shared_ptr<Kind>& part) {
+    parts_.set(name + ".", part);
+    return register_module(name, part);
+  }
+
+  at::Tensor images_of(const Batch& batch) const {
+    const at::Tensor& images = batch.at("inputs");
+    if (options_.preprocessor) return (*options_.preprocessor)(images);
+    if (images.is_floating_point()) return images;
+    throw Error("the images are integers; put Normalize in the pipeline, or give the model a data_preprocessor");
+  }
+
+  at::Tensor features_of(const at::Tensor& images) {
+    const at::Tensor features = backbone_->forward(images);
+    return neck_ ? neck_->forward(features) : features;
+  }
+
+  Options options_;
+  OrderedMap<std::shared_ptr<Part>> parts_;
   std::shared_ptr<Backbone> backbone_;
+  std::shared_ptr<Neck> neck_;
   std::shared_ptr<Head> head_;
 };
 

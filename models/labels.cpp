@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include <ATen/TensorOperators.h>
+#include <ATen/ops/zeros.h>
+
 namespace hookline {
 
 at::Tensor class_indices(const at::Tensor& labels, const at::Tensor& scores) {
@@ -23,15 +26,28 @@ at::Tensor class_indices(const at::Tensor& labels, const at::Tensor& scores) {
   return classes;
 }
 
+bool are_shares(const at::Tensor& labels, const at::Tensor& scores) {
+  return labels.sizes() == scores.sizes() && (scores.size(-1) > 1 || labels.is_floating_point());
+}
+
+at::Tensor class_shares(const at::Tensor& labels, const at::Tensor& scores) {
+  if (are_shares(labels, scores)) return labels.to(at::kFloat);
+  return at::zeros(scores.sizes(), labels.options().dtype(at::kFloat))
+      .scatter_(1, class_indices(labels, scores).unsqueeze(1), 1);
+}
+
 std::vector<int64_t> read_topk(const Config& config, const std::vector<int64_t>& fallback) {
   auto topk = config.get("topk", fallback);
   config.require(!topk.empty() && std::ranges::min(topk) >= 1, "topk", "must be one or more numbers of at least 1");
   return topk;
 }
 
-at::Tensor count_top_k(const at::Tensor& scores, const at::Tensor& classes, int64_t k) {
-  const at::Tensor best = std::get<1>(scores.topk(std::min(k, scores.size(1)), 1));
-  return best.eq(classes.unsqueeze(1)).any(1).logical_and(scores.isnan().any(1).logical_not()).sum();
+at::Tensor count_top_k(const at::Tensor& scores, const at::Tensor& classes, int64_t k,
+                       std::optional<double> threshold) {
+  const auto [highest, best] = scores.topk(std::min(k, scores.size(1)), 1);
+  const at::Tensor hits = best.eq(classes.unsqueeze(1));
+  if (threshold) hits.logical_and_(highest > *threshold);
+  return hits.any(1).logical_and(scores.isnan().any(1).logical_not()).sum();
 }
 
 }  // namespace hookline

@@ -10,10 +10,16 @@ namespace hookline {
 /// One int64 class for each row of `scores`, from labels that may be a column, or whole numbers in floating point.
 at::Tensor class_indices(const at::Tensor& labels, const at::Tensor& scores);
 
+/// Whether the labels are a row of shares for each row of `scores`, as Mixup makes them.
+bool are_shares(const at::Tensor& labels, const at::Tensor& scores);
+/// Such rows, in fp32, from either kind of labels.
+at::Tensor class_shares(const at::Tensor& labels, const at::Tensor& scores);
+
 /// The `topk` option: one number or a list, each at least 1.
 std::vector<int64_t> read_topk(const Config& config, const std::vector<int64_t>& fallback);
 
-/// How many rows have their class among the k highest scores. A row with a NaN score has not.
-at::Tensor count_top_k(const at::Tensor& scores, const at::Tensor& classes, int64_t k);
+/// How many rows have their class among the k highest scores, and above `threshold`. A row with a NaN has not.
+at::Tensor count_top_k(const at::Tensor& scores, const at::Tensor& classes, int64_t k,
+                       std::optional<double> threshold = std::nullopt);
 
 }  // namespace hookline

@@ -1,3 +1,7 @@
+#include <algorithm>
+
+#include <ATen/ATen.h>
+
 #include <hookline/core/metric.h>
 #include <hookline/models/builtins.h>
 #include <hookline/models/labels.h>
@@ -11,11 +15,13 @@ class Accuracy final : public Metric {
   explicit Accuracy(const Config& config)
       : topk_(read_topk(config, {1, 5})),
         prefix_(config.get<std::string>("prefix", "accuracy_top-")),
+        threshold_(config.get_optional<double>("thrs")),
         hits_(topk_.size()) {}
 
   void add(const at::Tensor& predictions, const Batch& batch) override {
     const at::Tensor classes = class_indices(batch.at("labels"), predictions);
-    for (size_t i = 0; i < topk_.size(); ++i) hits_[i] += count_top_k(predictions, classes, topk_[i]).item<double>();
+    for (size_t i = 0; i < topk_.size(); ++i)
+      hits_[i] += count_top_k(predictions, classes, topk_[i], threshold_).item<double>();
     samples_ += static_cast<double>(classes.numel());
   }
 
@@ -32,12 +38,80 @@ class Accuracy final : public Metric {
  private:
   std::vector<int64_t> topk_;
   std::string prefix_;
+  std::optional<double> threshold_;
   std::vector<double> hits_;
   double samples_ = 0;
 };
 
+/// Precision, recall and F1 in percent, and the count of samples: averaged over the classes, of all classes together,
+/// or for each class. A sample whose best score is not above `thrs` counts as predicting nothing.
+class SingleLabelMetric final : public Metric {
+ public:
+  explicit SingleLabelMetric(const Config& config)
+      : items_(config.get<std::vector<std::string>>("items", {"precision", "recall", "f1-score"})),
+        average_(config.get<Value>("average", "macro").is_null()
+                     ? "none"
+                     : config.choice("average", {"macro", "micro", "none"})),
+        prefix_(config.get<std::string>("prefix", "")),
+        threshold_(config.get_optional<double>("thrs").value_or(-INFINITY)),
+        classes_(config.get_optional<int64_t>("num_classes")) {
+    const std::vector<std::string> known{"precision", "recall", "f1-score", "f1_score", "support"};
+    for (const std::string& item : items_)
+      config.require(std::ranges::count(known, item) > 0, "items", suggest(item, known));
+  }
+
+  void add(const at::Tensor& predictions, const Batch& batch) override {
+    const int64_t classes = predictions.size(-1);
+    if (classes != classes_.value_or(classes))
+      throw Error(concat("the metric's num_classes is not the model's ", classes, "; remove it"));
+    const at::Tensor truth = class_indices(batch.at("labels"), predictions).cpu();
+    const auto [score, guess] = predictions.cpu().max(1);
+    const at::Tensor counts =
+        at::stack({truth.bincount({}, classes), guess.masked_select(score > threshold_).bincount({}, classes),
+                   guess.masked_select((score > threshold_) & (guess == truth)).bincount({}, classes)});
+    counts_ = counts_.defined() ? counts_ + counts : counts;
+  }
+
+  bool needs(std::string_view field) const override { return field == "labels"; }
+
+  Scalars finish() override {
+    at::Tensor counts = std::exchange(counts_, {}).to(at::kDouble);
+    if (average_ == "micro") counts = counts.sum(1, /*keepdim=*/true);
+    const at::Tensor precision = 100 * counts[2] / counts[1].clamp_min(1);
+    const at::Tensor recall = 100 * counts[2] / counts[0].clamp_min(1);
+    const at::Tensor f1 = 200 * counts[2] / (counts[0] + counts[1]).clamp_min(1);
+    Scalars scores;
+    for (const std::string& item : items_) {
+      const at::Tensor values = item == "precision" ? precision
+                                : item == "recall"  ? recall
+                                : item == "support" ? counts[0]
+                                                    : f1;
+      if (average_ != "none") {
+        scores.set(concat(prefix_, item, average_ == "micro" ? "_micro" : ""),
+                   (item == "support" ? values.sum() : values.mean()).item<double>());
+        continue;
+      }
+      for (int64_t label = 0; label < values.numel(); ++label)
+        scores.set(concat(prefix_, item, "_classwise_", label), values[label].item<double>());
+    }
+    return scores;
+  }
+
+ private:
+  std::vector<std::string> items_;
+  std::string average_;
+  std::string prefix_;
+  double threshold_;
+  std::optional<int64_t> classes_;
+  /// For each class: its samples, its predictions, and the right ones among those.
+  at::Tensor counts_;
+};
+
 }  // namespace
 
-void add_accuracy(Registry<Metric>& registry) { registry.add<Accuracy>("Accuracy"); }
+void add_metrics(Registry<Metric>& registry) {
+  registry.add<Accuracy>("Accuracy");
+  registry.add<SingleLabelMetric>("SingleLabelMetric");
+}
 
 }  // namespace hookline

@@ -1,12 +1,34 @@
 #pragma once
 
 #include <hookline/core/model.h>
+#include <hookline/models/initializer.h>
 
 namespace hookline {
 
-/// The part of an `ImageClassifier` that turns images into features.
-class HOOKLINE_API Backbone : public torch::nn::Module {
+/// A backbone, a neck or a head.
+class HOOKLINE_API Part : public torch::nn::Module {
  public:
+  Part() = default;
+  explicit Part(Initializer initializer) : initializer_(std::move(initializer)) {}
+
+  /// As in mmcv, the model calls it once it is built, after the rules of its own `init_cfg`.
+  virtual void init_weights() { initializer_.apply(*this); }
+  const Initializer& initializer() const { return initializer_; }
+
+  /// See Model. This part's names start with `prefix`.
+  virtual void adapt_weights(Dict& /*state_dict*/, const std::string& /*prefix*/) const {}
+  /// If it ends in class scores.
+  virtual std::optional<int64_t> classes() const { return std::nullopt; }
+
+ private:
+  Initializer initializer_;
+};
+
+/// The part of an `ImageClassifier` that turns images into features.
+class HOOKLINE_API Backbone : public Part {
+ public:
+  using Part::Part;
+
   virtual at::Tensor forward(const at::Tensor& images) = 0;
 
   /// See Model.
@@ -15,9 +37,20 @@ class HOOKLINE_API Backbone : public torch::nn::Module {
   virtual std::vector<std::string> no_weight_decay() const { return {}; }
 };
 
-/// The part of an `ImageClassifier` that turns features into losses or class scores.
-class HOOKLINE_API Head : public torch::nn::Module {
+/// What stands between a backbone and a head.
+class HOOKLINE_API Neck : public Part {
  public:
+  using Part::Part;
+
+  virtual at::Tensor forward(const at::Tensor& features) = 0;
+};
+
+/// The part of an `ImageClassifier` that turns features into losses or class scores.
+class HOOKLINE_API Head : public Part {
+ public:
+  using Part::Part;
+
+  /// `labels` are classes, or after Mixup or CutMix a row of shares for each sample.
   virtual Losses loss(const at::Tensor& features, const at::Tensor& labels) = 0;
   virtual at::Tensor predict(const at::Tensor& features) = 0;
 };

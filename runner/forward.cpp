@@ -24,9 +24,16 @@ void Runner::Impl::log_value(std::string_view name, double value, double weight)
 
 void Runner::Impl::fetch_batch(Loader& loader) {
   outputs = {};
-  bus.timed("data", "runner", [&] { batch = loader.next(); });
-  if (device.is_cpu()) return;
-  for (auto& [name, field] : batch) field = field.to(field.options().device(device), /*non_blocking=*/true);
+  bus.timed("data", "runner", [&] { place_batch(loader.next()); });
+}
+
+void Runner::Impl::place_batch(Batch loaded) {
+  batch = std::move(loaded);
+  for (auto& [name, field] : batch) {
+    if (!device.is_cpu()) field = field.to(field.options().device(device), /*non_blocking=*/true);
+    // Images arrive channels-last, on which a model's `view` would fail.
+    if (!is_channels_last && field.dim() == 4 && field.layout() == at::kStrided) field = field.contiguous();
+  }
 }
 
 void Runner::Impl::run_model(const std::function<void()>& forward) {

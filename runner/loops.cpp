@@ -36,6 +36,7 @@ void Runner::run(std::vector<Phase> workflow) {
   // A run that was killed between writing its best and its last checkpoint still owes the last.
   std::error_code ignored;
   if (std::filesystem::exists(checkpoint_dir() / (checkpoint_name() + ".pth"), ignored)) impl_->saved_iter = iter();
+  load_pretrained();
   impl_->has_run = true;
   require_same(world(), Dict{{"iterations done", iter()}, {"precision", precision().level}}, "starting point");
   const ScopeExit end_threads([&] {

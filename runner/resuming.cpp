@@ -1,4 +1,4 @@
-// Loading weights, and continuing from a checkpoint.
+// Continuing from a checkpoint.
 
 #include <charconv>
 
@@ -30,14 +30,6 @@ Progress foreign_progress(const Dict& meta, const fs::path& file, bool by_epoch)
   if (named && (*named == iter || *named - 1 == iter)) return {.iter = *named};
   if (!by_epoch) return {.iter = iter};
   return {.epoch = meta.at("epoch").integer(), .iter = iter, .epoch_length = -1};
-}
-
-/// An EMA hook may keep its second set of weights among the model's.
-WeightMismatch compare_weights(const ParameterTable& parameters, const Checkpoint& loaded) {
-  WeightMismatch mismatch = parameters.compare(loaded.state_dict);
-  std::erase_if(mismatch.unexpected,
-                [](const std::string& name) { return name.starts_with("ema_") && !contains(name, "."); });
-  return mismatch;
 }
 
 void report_changes(const Value& before, const Value& now) {
@@ -101,18 +93,6 @@ void Progress::fit(int64_t length, bool by_epoch, size_t phases) {
   if (std::cmp_greater_equal(phase, phases)) phase = phase_steps = 0;
 }
 
-void Runner::load_weights(const fs::path& file) {
-  const Checkpoint loaded = Checkpoint::read(file);
-  const WeightMismatch mismatch = compare_weights(parameters(), loaded);
-  if (mismatch.matched == 0) {
-    throw Error(concat(file.string(), ": no weight in it fits this model; name a file saved from the same model (",
-                       mismatch.describe(), ")"));
-  }
-  if (!mismatch.empty()) log_warning(file.string(), ": ", mismatch.describe());
-  parameters().load(loaded.state_dict);
-  log_info("Loaded ", mismatch.matched, " tensors from ", file.string());
-}
-
 void Runner::resume(const fs::path& file) { impl_->resume(Checkpoint::read(file), file); }
 
 bool Runner::auto_resume() {
@@ -130,12 +110,13 @@ bool Runner::auto_resume() {
 
 void Runner::Impl::resume(Checkpoint loaded, const fs::path& file) {
   if (has_run) throw Error("resume before the run starts");
+  awaits_pretrained = false;
   const Value own = loaded.other.contains("hookline") ? loaded.other.at("hookline") : Value();
   try {
     check_format(loaded, own);
     require_same(*world, Dict{{"saved_at", own.get("saved_at")}}, "checkpoint");
     report_changes(own.get("config"), options.config);
-    if (const WeightMismatch mismatch = compare_weights(parameters, loaded); !mismatch.empty()) {
+    if (const WeightMismatch mismatch = compare_weights(loaded.state_dict); !mismatch.empty()) {
       throw Error(concat("it belongs to another model (", mismatch.describe(), "); use --load-from to take what fits"));
     }
 

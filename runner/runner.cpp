@@ -28,7 +28,8 @@ Runner::Impl::Impl(Runner& runner, std::shared_ptr<Model> model, RunnerOptions o
       world(this->options.world ? this->options.world : std::make_shared<World>()),
       device(resolve_device(this->options.device, world->local_rank())),
       model(std::move(model)),
-      parameters(*this->model, device, this->options.channels_last.value_or(this->model->prefers_channels_last())),
+      is_channels_last(this->options.channels_last.value_or(this->model->prefers_channels_last())),
+      parameters(*this->model, device, is_channels_last),
       seed(this->options.seed.value_or(at::detail::getDefaultCPUGenerator().current_seed())) {}
 
 Runner::Runner(std::shared_ptr<Model> model, RunnerOptions options) {
@@ -98,6 +99,8 @@ void Runner::set_checkpoint_dir(const std::filesystem::path& folder) {
   if (!is_claimed && rank() == 0) impl_->locks.push_back(std::make_unique<FolderLock>(folder));
   impl_->checkpoint_dir = folder;
 }
+
+void Runner::set_meta(const std::string& key, const Value& value) { impl_->meta.set(key, value); }
 
 int64_t Runner::epoch() const { return impl_->progress.epoch; }
 int64_t Runner::iter() const { return impl_->progress.iter; }

@@ -61,6 +61,8 @@ struct RunnerOptions {
   ParallelOptions parallel = {};
 };
 
+enum class MissingWeights : uint8_t { warn, refuse };
+
 enum class Mode : uint8_t { train, val };
 
 /// One entry of a workflow: so many epochs or iterations of one mode.
@@ -135,8 +137,12 @@ class HOOKLINE_API Runner {
   /// Casts the weights if the precision asks for it. It can be set once, before the run.
   void set_precision(const Precision& precision);
   void set_checkpoint_dir(const std::filesystem::path& folder);
-  /// Loads weights only. Warns of keys that do not match, and throws if none does.
-  void load_weights(const std::filesystem::path& file);
+  /// Every checkpoint's `meta` gets it.
+  void set_meta(const std::string& key, const Value& value);
+  /// Loads what the model names as `pretrained`. The run does so at its start, unless it is resumed or this was called.
+  void load_pretrained();
+  /// Loads weights only, from a file or a URL, and returns the file's `meta`. It throws if no key matches.
+  Dict load_weights(const std::filesystem::path& file, MissingWeights missing = MissingWeights::warn);
   /// Continues from a checkpoint. Throws if it is damaged or belongs to another model.
   void resume(const std::filesystem::path& file);
   /// Resumes from the newest sound checkpoint in the checkpoint folder. Returns false if there are none at all, and
@@ -151,6 +157,9 @@ class HOOKLINE_API Runner {
   /// One pass in val mode, which a hook may start inside another event. It emits the val events without their generic
   /// stand-ins. Without metrics, it averages the model's losses.
   Scalars evaluate(Loader& loader, const std::vector<std::shared_ptr<Metric>>& metrics = {});
+
+  /// What the model predicts for a batch, in val mode and without events.
+  at::Tensor predict(OrderedMap<at::Tensor> batch);
 
   /// For a hook after an epoch or an iteration: forward passes in training mode over the epoch's first batches, without
   /// gradients, events or logs. They go on while `after_each` returns true.

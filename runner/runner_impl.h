@@ -85,6 +85,7 @@ struct Runner::Impl {
 
   // forward.cpp
   void fetch_batch(Loader& loader);
+  void place_batch(Batch loaded);
   void run_model(const std::function<void()>& forward);
   void compute_losses();
   void compute_predictions();
@@ -93,6 +94,12 @@ struct Runner::Impl {
   /// A point between events, from which a resumed run can continue exactly.
   void reach_safe_point();
   Checkpoint gather_checkpoint();
+
+  // weights.cpp
+  WeightMismatch compare_weights(const Dict& state_dict) const;
+  /// Passes over those that `coming` is about to replace.
+  void load_pretrained(const Dict& coming);
+  void load_part(const PretrainedWeights& wanted);
 
   // resuming.cpp
   void resume(Checkpoint loaded, const std::filesystem::path& file);
@@ -115,6 +122,7 @@ struct Runner::Impl {
 
   c10::Device device;
   std::shared_ptr<Model> model;
+  bool is_channels_last;
   ParameterTable parameters;
   std::shared_ptr<void> synchronized_norms;
   std::shared_ptr<Strategy> strategy = std::make_shared<Strategy>();
@@ -124,6 +132,7 @@ struct Runner::Impl {
 
   uint64_t seed;
   Progress progress;
+  bool awaits_pretrained = true;
   bool has_run = false;
   bool is_in_train_iter = false;
   /// The loader whose pass is at `progress.inner_iter`, if any.
@@ -139,6 +148,7 @@ struct Runner::Impl {
   std::optional<std::string> stop_reason;
   std::exception_ptr error;
 
+  Dict meta;
   std::vector<CheckpointRequest> requested_checkpoints;
   Checkpoint* open_checkpoint = nullptr;
   int64_t saved_iter = 0;

@@ -94,6 +94,7 @@ Checkpoint Runner::Impl::gather_checkpoint() {
                                                     {"gradients", gradients},
                                                     {"world_size", world->size()},
                                                     {"is_sharded", is_sharded()}}}}};
+  for (const auto& [key, value] : meta) checkpoint.meta.set(key, value);
   if (!states.empty()) checkpoint.optimizer = states.contains("") ? states.at("") : Value(states);
   return checkpoint;
 }

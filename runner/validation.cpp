@@ -131,10 +131,22 @@ void Runner::Impl::validate(Loader& loader, const ValidationPlan& plan) {
 
 Scalars Runner::evaluate(Loader& loader, const std::vector<std::shared_ptr<Metric>>& metrics) {
   if (mode() == Mode::val) throw Error("an evaluation cannot start inside another");
+  load_pretrained();
   loader.split(rank(), world_size());
   if (loader.size() < 1) throw Error("the evaluation's loader has no batches");
   impl_->validate(loader, {.batches = loader.size(), .metrics = metrics});
   return impl_->metrics;
+}
+
+at::Tensor Runner::predict(Batch batch) {
+  load_pretrained();
+  const ScopeExit restore(
+      [&, outer = std::pair(impl_->batch, impl_->outputs)] { std::tie(impl_->batch, impl_->outputs) = outer; });
+  const EvalModeScope eval_mode(model());
+  const c10::NoGradGuard no_grad;
+  impl_->place_batch(std::move(batch));
+  impl_->compute_predictions();
+  return impl_->outputs.predictions;
 }
 
 }  // namespace hookline

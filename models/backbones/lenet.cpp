@@ -12,13 +12,15 @@ namespace nn = torch::nn;
 class LeNet5 final : public Backbone {
  public:
   struct Options {
-    explicit Options(const Config& config) : classes(config.get("num_classes", -1)) {}
+    explicit Options(const Config& config) : classes(config.get("num_classes", -1)), initializer(config) {}
 
     int classes;
+    Initializer initializer;
   };
 
   explicit LeNet5(const Options& options)
-      : features_(register_module(
+      : Backbone(options.initializer),
+        features_(register_module(
             "features", nn::Sequential(nn::Conv2d(1, 6, 5), nn::Tanh(), nn::AvgPool2d(2), nn::Conv2d(6, 16, 5),
                                        nn::Tanh(), nn::AvgPool2d(2), nn::Conv2d(16, 120, 5), nn::Tanh()))) {
     if (options.classes <= 0) return;
@@ -33,6 +35,10 @@ class LeNet5 final : public Backbone {
     }
     const at::Tensor features = features_->forward(images).flatten(1);
     return classifier_ ? classifier_->forward(features) : features;
+  }
+
+  std::optional<int64_t> classes() const override {
+    return classifier_ ? std::optional(classifier_->at<nn::LinearImpl>(2).options.out_features()) : std::nullopt;
   }
 
   bool prefers_channels_last() const override { return true; }
