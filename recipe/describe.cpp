@@ -84,6 +84,7 @@ std::string Recipe::describe() {
   options.work_dir = folder;
   const std::unique_ptr<Runner> runner = plan_->build(options);
   if (!plan_->load_from.empty()) runner->load_weights(plan_->load_from);
+  if (plan_->resume_from.empty()) runner->load_pretrained();
 
   std::string text;
   for (const auto& [name, optimizer] : runner->optimizers()) {

@@ -11,7 +11,6 @@ namespace {
 void reject_unsupported(const Config& config, const std::string& dialect) {
   OrderedMap<const char*> remedies{
       {"oss_work_dir", "object storage is not supported; use a mounted folder as work_dir"},
-      {"sampler", "is not supported; remove it, and set data.shuffle"},
       {"compile", "torch.compile needs Python; remove it"},
       {"runner_type", "there is one runner; remove it"},
       {"strategy", "is not supported; remove it, and shard with model_wrapper_cfg"}};
@@ -75,6 +74,12 @@ std::pair<Config, Config> split_off(const Config& config, const std::vector<std:
   return {rest, taken};
 }
 
+Config renamed(const Config& config, const char* theirs, const char* ours) {
+  const std::optional<Config> option = config.get_optional<Config>(theirs);
+  config.require(!option || !config.has(ours), theirs, concat(ours, " is set too; keep one of them"));
+  return option ? config.without(theirs).with(ours, *option) : config;
+}
+
 void translate_optimizers(const Config& config, RecipeSpec& spec) {
   const auto section = config.get<Config>("optimizer");
   const Value all = section.peek();
@@ -111,6 +116,13 @@ Config lift_settings(const Config& config, const std::string& dialect) {
 
 RecipeSpec translate(const Config& config, const std::string& dialect, const TranslationOptions& options) {
   RecipeSpec spec{.dialect = dialect};
+  attempt([&] { spec.model = translate_model(config, dialect); });
+  if (options.tests) {
+    attempt(
+        [&] { dialect == "mmengine" ? translate_mmengine_test(config, spec) : translate_data(config, options, spec); });
+    attempt([&] { translate_parallelism(config, spec); });
+    return spec;
+  }
   reject_unsupported(config, dialect);
   if (dialect == "mmengine") {
     attempt([&] { translate_mmengine(config, options, spec); });

@@ -45,6 +45,7 @@ struct EvalSpec {
 /// A part whose translation has failed is left empty.
 struct RecipeSpec {
   std::string dialect;
+  std::optional<Config> model;
   std::optional<Config> runner;
   std::vector<OptimizerSpec> optimizers;
   std::optional<DataSpec> train_data;
@@ -63,6 +64,8 @@ struct TranslationOptions {
   bool mixed_precision = false;
   bool evaluates = true;
   bool has_val_phase = false;
+  /// Only the model and the evaluations are wanted, and those on the test data if there are any.
+  bool tests = false;
   const Registries* registries = nullptr;
 };
 
@@ -77,6 +80,9 @@ RecipeSpec translate(const Config& config, const std::string& dialect, const Tra
 Config lift_mmengine_settings(const Config& config);
 void translate_mmengine(const Config& config, const TranslationOptions& options, RecipeSpec& spec);
 void translate_data(const Config& config, const TranslationOptions& options, RecipeSpec& spec);
+void translate_mmengine_test(const Config& config, RecipeSpec& spec);
+Config translate_model(const Config& config, const std::string& dialect);
+Config translate_dataset(const Config& dataset, const std::string& dialect);
 void translate_parallelism(const Config& config, RecipeSpec& spec);
 void translate_optimizers(const Config& config, RecipeSpec& spec);
 void translate_hooks(const Config& config, const TranslationOptions& options, RecipeSpec& spec);
@@ -86,6 +92,14 @@ int read_port(const Config& config);
 
 /// A view of `config` without `keys`, and a dict of those of them that it had.
 std::pair<Config, Config> split_off(const Config& config, const std::vector<std::string>& keys);
+
+/// A view in which `theirs` is called `ours`.
+Config renamed(const Config& config, const char* theirs, const char* ours);
+/// A view with another `type`.
+inline Config retyped(const Config& config, const char* type) {
+  config.get_optional<Value>("type");
+  return config.with("type", Config::from(type));
+}
 
 /// Warns if the config sets the option, and returns a view without it.
 Config ignore_option(const Config& config, const std::string& key, std::string_view reason);

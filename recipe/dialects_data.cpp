@@ -24,20 +24,41 @@ Config overlay_loader_options(Config loader, const Config& from) {
   return loader;
 }
 
+/// mmcls names the sampler at the top, and EasyCV has a switch for it.
+Config with_repeats(const Config& loader, const Config& config, const Config& data) {
+  if (data.get("use_repeated_augment_sampler", false))
+    return loader.with_default("repeats", 3).with_default("length_multiple", 256);
+  const Config sampler = config.section("sampler");
+  const bool repeats = sampler.choice("type", {"DistributedSampler", "RepeatAugSampler"}) == "RepeatAugSampler";
+  Config result = loader;
+  if (repeats) {
+    result = loader.with("repeats", sampler.with_default("num_repeats", 3).get<Config>("num_repeats"))
+                 .with_default("length_multiple", std::max(sampler.get("selected_round", 0), 1));
+  }
+  sampler.reject_unread("a sampler");
+  return result;
+}
+
 class DataSection {
  public:
-  DataSection(const Config& config, const std::string& dialect)
+  DataSection(const Config& config, const std::string& dialect, bool tests)
       : data_(config.get<Config>("data")),
-        is_easycv_(dialect == "easycv"),
+        dialect_(dialect),
+        tests_(tests),
         shared_(overlay_loader_options({}, data_)) {}
 
-  DataSpec for_training(const Config& dataset) const {
-    return describe(dataset, shared_.with_default("drop_last", is_easycv_), "train_dataloader");
+  DataSpec for_training(const Config& config) const {
+    const Config loader = with_repeats(shared_.with_default("drop_last", dialect_ == "easycv"), config, data_);
+    return describe(data_.get<Config>("train"), loader, "train_dataloader");
   }
 
-  DataSpec for_validation(const Config& dataset) const {
+  /// The default is `val`, or in a test `test` if there is one.
+  DataSpec for_evaluation(const std::optional<Config>& dataset = std::nullopt) const {
+    const bool has_test_data = tests_ && (data_.has("test") || !data_.has("val"));
     const Config in_order = shared_.with("shuffle", Config::from(false)).with("drop_last", Config::from(false));
-    return describe(dataset.with_default("test_mode", true), in_order, "val_dataloader");
+    return describe(
+        (dataset ? *dataset : data_.get<Config>(has_test_data ? "test" : "val")).with_default("test_mode", true),
+        in_order, has_test_data ? "test_dataloader" : "val_dataloader");
   }
 
   const Config& config() const { return data_; }
@@ -49,28 +70,34 @@ class DataSection {
     const auto [rest, inline_options] = split_off(dataset, {"shuffle", "imgs_per_gpu", "workers_per_gpu"});
     const Config loader = overlay_loader_options(overlay_loader_options(defaults, section), inline_options);
     section.reject_unread(overrides);
-    if (!loader.has("batch_size")) data_.get<int>(is_easycv_ ? "imgs_per_gpu" : "samples_per_gpu");
-    return {rest, loader};
+    if (!loader.has("batch_size")) data_.get<int>(dialect_ == "easycv" ? "imgs_per_gpu" : "samples_per_gpu");
+    return {translate_dataset(rest, dialect_), loader};
   }
 
   Config data_;
-  bool is_easycv_;
+  std::string dialect_;
+  bool tests_;
   Config shared_;
 };
+
+/// mmcls names its metrics, and gives all of them one set of options.
+Config translate_named_metric(const Config& name, const Config& options) {
+  const auto word = name.as<std::string>();
+  if (word == "accuracy") return retyped(options.without("average_mode"), "Accuracy");
+  if (word != "precision" && word != "recall" && word != "f1_score" && word != "support")
+    return options.with("type", name);
+  return retyped(renamed(options.without("topk"), "average_mode", "average"), "SingleLabelMetric").with("items", name);
+}
 
 void add_mmcv_evaluation(const Config& config, const std::optional<DataSection>& data, RecipeSpec& spec) {
   const Config section = take_save_best(config.section("evaluation"), spec);
   section.get_optional<bool>("gpu_collect");  // Whatever this says, the ranks share the work.
   const auto [hook, scoring] = split_off(section, {"metric", "metric_options"});
   EvalSpec evaluation{.hook = hook};
-  if (data) attempt([&] { evaluation.data = data->for_validation(data->config().get<Config>("val")); });
+  if (data) attempt([&] { evaluation.data = data->for_evaluation(); });
   for (const Config& metric : scoring.with_default("metric", "accuracy").get<std::vector<Config>>("metric")) {
-    if (metric.kind() == Value::Kind::dict) {
-      evaluation.metrics.push_back(metric);
-    } else {
-      const Config type = metric.as<std::string>() == "accuracy" ? Config::from("Accuracy") : metric;
-      evaluation.metrics.push_back(scoring.section("metric_options").with("type", type));
-    }
+    const bool is_named = metric.kind() != Value::Kind::dict;
+    evaluation.metrics.push_back(is_named ? translate_named_metric(metric, scoring.section("metric_options")) : metric);
   }
   spec.evaluations.push_back(evaluation);
 }
@@ -110,9 +137,7 @@ void add_easycv_evaluations(const Config& config, const std::optional<DataSectio
     pipeline.get_optional<bool>("dist_eval");
     const std::optional<Config> own_data = pipeline.get_optional<Config>("data");
     EvalSpec evaluation{.hook = hook};
-    if (data)
-      attempt(
-          [&] { evaluation.data = data->for_validation(own_data ? *own_data : data->config().get<Config>("val")); });
+    if (data) attempt([&] { evaluation.data = data->for_evaluation(own_data); });
     attempt([&] {
       for (const Config& evaluator : pipeline.get<std::vector<Config>>("evaluators")) {
         evaluation.metrics.push_back(translate_evaluator(evaluator, evaluation.metrics.empty(), spec));
@@ -137,11 +162,12 @@ void translate_evaluations(const Config& config, const std::optional<DataSection
 
 void translate_data(const Config& config, const TranslationOptions& options, RecipeSpec& spec) {
   std::optional<DataSection> data;
-  attempt([&] { data.emplace(config, spec.dialect); });
-  if (options.evaluates) attempt([&] { translate_evaluations(config, data, spec); });
-  if (!data) return;
-  attempt([&] { spec.train_data = data->for_training(data->config().get<Config>("train")); });
-  if (options.has_val_phase) attempt([&] { spec.val_data = data->for_validation(data->config().get<Config>("val")); });
+  attempt([&] { data.emplace(config, spec.dialect, options.tests); });
+  if (options.evaluates || options.tests) attempt([&] { translate_evaluations(config, data, spec); });
+  if (options.tests && spec.evaluations.empty()) add_mmcv_evaluation(config, data, spec);
+  if (!data || options.tests) return;
+  attempt([&] { spec.train_data = data->for_training(config); });
+  if (options.has_val_phase) attempt([&] { spec.val_data = data->for_evaluation(); });
   const auto [rest, datasets] =
       split_off(data->config(), {"train", "val", "test", "train_dataloader", "val_dataloader", "test_dataloader"});
   rest.reject_unread("data");

@@ -6,13 +6,6 @@
 namespace hookline {
 namespace {
 
-/// A view in which `theirs` is called `ours`.
-Config renamed(const Config& config, const char* theirs, const char* ours) {
-  const std::optional<Config> option = config.get_optional<Config>(theirs);
-  config.require(!option || !config.has(ours), theirs, concat(ours, " is set too; keep one of them"));
-  return option ? config.without(theirs).with(ours, *option) : config;
-}
-
 void warn_of_older_sections(const Config& config) {
   for (const char* key :
        {"lr_config", "momentum_config", "optimizer_config", "fp16", "runner", "total_epochs", "workflow", "evaluation",
@@ -100,17 +93,29 @@ Loop translate_loop(const Config& config, RecipeSpec& spec) {
 DataSpec translate_loader(const Config& section, bool is_training) {
   const auto [rest, parts] = split_off(section, {"dataset", "sampler", "collate_fn"});
   const Config sampler = parts.section("sampler");
-  const bool is_endless = sampler.choice("type", {"DefaultSampler", "InfiniteSampler"}) == "InfiniteSampler";
-  sampler.require(is_training || !is_endless, "type", "never ends; use DefaultSampler");
+  const std::string type = sampler.choice("type", {"DefaultSampler", "InfiniteSampler", "RepeatAugSampler"});
+  sampler.require(is_training || type == "DefaultSampler", "type", "is for training only; use DefaultSampler");
   sampler.require(sampler.get("round_up", true), "round_up", "must be true, so that the ranks have as many batches");
-  Config loader =
-      rest.with("shuffle", Config::from(sampler.get("shuffle", true))).with("endless", Config::from(is_endless));
+  Config loader = rest.with("shuffle", Config::from(sampler.get("shuffle", true)))
+                      .with("endless", Config::from(type == "InfiniteSampler"));
+  if (type == "RepeatAugSampler")
+    loader = loader.with("repeats", sampler.with_default("num_repeats", 3).get<Config>("num_repeats"));
   sampler.reject_unread("a sampler");
   parts.section("collate_fn").choice("type", {"default_collate", "pseudo_collate"});
   parts.section("collate_fn").reject_unread("collate_fn");
   loader = ignore_option(renamed(loader, "num_workers", "workers"), "persistent_workers", kWorkersAreThreads);
-  const auto dataset = parts.get<Config>("dataset");
+  const auto dataset = translate_dataset(parts.get<Config>("dataset"), "mmengine");
   return {is_training ? dataset : dataset.with_default("test_mode", true), loader, /*owns_loader_keys=*/true};
+}
+
+Config translate_metric(const Config& metric) {
+  const Value type = metric.peek().get("type");
+  if (type != Value("Accuracy") && type != Value("SingleLabelMetric")) return metric;
+  const bool is_accuracy = type == Value("Accuracy");
+  const std::string prefix =
+      metric.get_optional<std::string>("prefix").value_or(is_accuracy ? "accuracy" : "single-label");
+  return (is_accuracy ? metric.with_default("topk", 1) : metric)
+      .with("prefix", Config::from(prefix + (is_accuracy ? "/top" : "/")));
 }
 
 void translate_validation(const Config& config, const Loop& loop, RecipeSpec& spec) {
@@ -122,14 +127,8 @@ void translate_validation(const Config& config, const Loop& loop, RecipeSpec& sp
   EvalSpec evaluation{.hook = loop.evaluation, .priority = Priority::LOWEST};
   attempt([&] { evaluation.data = translate_loader(config.get<Config>("val_dataloader"), false); });
   attempt([&] {
-    for (const Config& metric : config.get<std::vector<Config>>("val_evaluator")) {
-      if (metric.peek().get("type") != Value("Accuracy")) {
-        evaluation.metrics.push_back(metric);
-        continue;
-      }
-      const std::string prefix = metric.get_optional<std::string>("prefix").value_or("accuracy") + "/top";
-      evaluation.metrics.push_back(metric.with_default("topk", 1).with("prefix", Config::from(prefix)));
-    }
+    for (const Config& metric : config.get<std::vector<Config>>("val_evaluator"))
+      evaluation.metrics.push_back(translate_metric(metric));
   });
   spec.evaluations.push_back(evaluation);
 }
@@ -239,9 +238,18 @@ void translate_mmengine(const Config& config, const TranslationOptions& options,
   attempt([&] { translate_default_hooks(config, loop, spec); });
   attempt([&] { spec.train_data = translate_loader(config.get<Config>("train_dataloader"), true); });
   if (options.evaluates && config.has("val_dataloader")) attempt([&] { translate_validation(config, loop, spec); });
-  if (!config.section("data_preprocessor").keys().empty()) {
-    config.section("data_preprocessor").fail("is not supported; put Normalize in the datasets' pipelines");
-  }
+}
+
+void translate_mmengine_test(const Config& config, RecipeSpec& spec) {
+  const auto part = [&](const char* name) {
+    return concat(config.has(concat("test_", name)) || !config.has(concat("val_", name)) ? "test_" : "val_", name);
+  };
+  EvalSpec evaluation{.data = translate_loader(config.get<Config>(part("dataloader")), false)};
+  const std::string evaluator = part("evaluator");
+  for (const Config& metric :
+       config.with_default(evaluator, Dict{{"type", "Accuracy"}}).get<std::vector<Config>>(evaluator))
+    evaluation.metrics.push_back(translate_metric(metric));
+  spec.evaluations.push_back(evaluation);
 }
 
 }  // namespace hookline

@@ -12,7 +12,8 @@ class DeferredLoader final : public Loader {
   DeferredLoader(Builder<Dataset> dataset, LoaderOptions options, std::string place)
       : dataset_(std::move(dataset)), options_(options), place_(std::move(place)) {}
 
-  void open(const World& world);
+  void open(Runner& runner);
+  const std::vector<std::string>& class_names() const { return class_names_; }
   int64_t batch_size() const { return options_.batch_size; }
 
   void split(int rank, int ranks) override { loader_->split(rank, ranks); }
@@ -27,6 +28,7 @@ class DeferredLoader final : public Loader {
   LoaderOptions options_;
   std::string place_;
   std::unique_ptr<DataLoader> loader_;
+  std::vector<std::string> class_names_;
 };
 
 /// Everything that a recipe's options said. Not part of the public API.
@@ -44,13 +46,25 @@ struct Recipe::Plan {
     std::string id;
   };
 
-  /// Reads everything but the seed and the like, which must be known before.
+  struct PlannedTest {
+    DataSpec data;
+    std::shared_ptr<DeferredLoader> loader;
+    std::vector<std::shared_ptr<Metric>> metrics;
+  };
+
+  // One of these reads everything but the model, the seed and the like.
+  void read_tests(const RecipeSpec& spec, const Registries& registries);
   void read_components(const RecipeSpec& spec, const Registries& registries);
+  /// Joins the job if there is one, and tells its other ranks if `work` fails.
+  void in_world(const std::function<void(const RunnerOptions&)>& work) const;
+  /// A runner with the model alone.
+  std::unique_ptr<Runner> make_runner(const RunnerOptions& options) const;
   /// All but resuming.
   std::unique_ptr<Runner> build(const RunnerOptions& options) const;
 
   std::string dialect;
   Config config;
+  const Registries* registries = nullptr;
   RunnerOptions runner;
   std::optional<Membership> membership;
   WorldOptions world;
@@ -68,6 +82,7 @@ struct Recipe::Plan {
   /// That of training first.
   std::vector<std::shared_ptr<DeferredLoader>> loaders;
   std::vector<Phase> workflow;
+  std::vector<PlannedTest> tests;
 };
 
 }  // namespace hookline

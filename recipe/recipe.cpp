@@ -75,13 +75,24 @@ std::shared_ptr<DeferredLoader> plan_loader(const DataSpec& spec, const Registri
                               .drop_last = config.get("drop_last", defaults.drop_last),
                               .prefetch_factor = config.get("prefetch_factor", defaults.prefetch_factor),
                               .pin_memory = config.get("pin_memory", defaults.pin_memory),
-                              .endless = config.get("endless", defaults.endless)};
+                              .endless = config.get("endless", defaults.endless),
+                              .repeats = config.get("repeats", defaults.repeats),
+                              .length_multiple = config.get("length_multiple", defaults.length_multiple)};
   if (spec.owns_loader_keys) config.reject_unread("a loader");
   config.require(options.batch_size >= 1, "batch_size", "must be at least 1");
   config.require(options.workers >= 0 && options.workers <= kMaxWorkers, "workers",
                  concat("must be from 0 to ", kMaxWorkers));
   config.require(options.prefetch_factor >= 1, "prefetch_factor", "must be at least 1");
+  for (const auto& [key, number] :
+       {std::pair<const char*, int64_t>{"repeats", options.repeats}, {"length_multiple", options.length_multiple}})
+    config.require(number >= 1, key, "must be at least 1");
   return std::make_shared<DeferredLoader>(std::move(dataset), options, spec.dataset.where());
+}
+
+std::vector<std::shared_ptr<Metric>> read_metrics(const EvalSpec& spec, const Registries& registries) {
+  std::vector<std::shared_ptr<Metric>> metrics;
+  for (const Config& metric : spec.metrics) attempt([&] { metrics.push_back(registries.metrics.build(metric)); });
+  return metrics;
 }
 
 std::optional<double> read_base_batch_size(const Config& config) {
@@ -105,9 +116,17 @@ Value resolve(const Config& config, const std::vector<std::string>& plugins, uin
 
 }  // namespace
 
+void Recipe::Plan::read_tests(const RecipeSpec& spec, const Registries& registries) {
+  for (const EvalSpec& entry : spec.evaluations) {
+    if (!entry.data) continue;
+    attempt([&, &data = *entry.data] {
+      tests.push_back({data, plan_loader(data, registries), read_metrics(entry, registries)});
+    });
+  }
+}
+
 void Recipe::Plan::read_components(const RecipeSpec& spec, const Registries& registries) {
   if (spec.runner) attempt([&, &length = *spec.runner] { runner.length = *registries.runners.build(length); });
-  attempt([&] { model = registries.models.prepare(config.get<Config>("model")); });
 
   for (const OptimizerSpec& entry : spec.optimizers) {
     PlannedOptimizer planned{entry.name, entry.optimizer.where()};
@@ -143,8 +162,7 @@ void Recipe::Plan::read_components(const RecipeSpec& spec, const Registries& reg
     if (base && train_loader) batch_ratio = static_cast<double>(train_loader->batch_size()) / *base;
   });
   for (const EvalSpec& entry : spec.evaluations) {
-    std::vector<std::shared_ptr<Metric>> metrics;
-    for (const Config& metric : entry.metrics) attempt([&] { metrics.push_back(registries.metrics.build(metric)); });
+    const std::vector<std::shared_ptr<Metric>> metrics = read_metrics(entry, registries);
     attempt([&] {
       std::shared_ptr<Hook> hook = std::make_shared<EvalHook>(add_loader(entry.data), metrics, entry.hook);
       entry.hook.reject_unread("EvalHook");
@@ -184,15 +202,18 @@ Recipe::Recipe(const Config& config, Registries& registries, const RecipeOptions
                                     {.mixed_precision = options.mixed_precision,
                                      .evaluates = options.evaluates,
                                      .has_val_phase = std::ranges::count(plan.workflow, Mode::val, &Phase::mode) > 0,
+                                     .tests = options.tests,
                                      .registries = &registries});
   plan.world = spec.world;
   plan.world.device = plan.runner.device;
   plan.runner.parallel = spec.parallel;
   explain_parallelism(settings, spec, plan.membership.has_value(), device);
-  plan.read_components(spec, registries);
+  plan.registries = &registries;
+  if (spec.model) plan.model = registries.models.prepare(*spec.model);
+  options.tests ? plan.read_tests(spec, registries) : plan.read_components(spec, registries);
 
   for (const auto& [key, nearest] : settings.unread_keys()) {
-    if (!nearest.empty() && !key.ends_with("_pipeline"))
+    if (!options.tests && !nearest.empty() && !key.ends_with("_pipeline"))
       log_warning(config.where(key), ": is not used; did you mean ", in_quotes(nearest), "?");
   }
   if (!problems.messages().empty()) throw ConfigErrors(problems.messages());

@@ -16,7 +16,21 @@ struct RecipeOptions {
   /// Chooses the mixed-precision form of the optimizer hook.
   bool mixed_precision = false;
   bool evaluates = true;
+  /// For `test` and `predict`: reads the test data, and none of the sections on training.
+  bool tests = false;
   Launcher launcher = Launcher::none;
+};
+
+struct Prediction {
+  struct Class {
+    int64_t label;
+    /// "" if neither the checkpoint nor the config names the classes.
+    std::string name;
+    double score;
+  };
+
+  std::filesystem::path image;
+  std::vector<Class> best;
 };
 
 /// A config that has been translated and checked, down to the last option of each component. No data has been read
@@ -43,10 +57,18 @@ class HOOKLINE_API Recipe {
   /// Runs nothing but the schedules, for epochs of so many batches.
   void trace_schedules(int64_t epoch_length, const std::function<void(Runner&)>& at_each_iteration);
 
+  // These two need RecipeOptions::tests, and write nothing.
+
+  /// The metrics of a checkpoint on the test data, or else the validation data. Other ranks than 0 get none.
+  Scalars test(const std::string& checkpoint);
+  /// Classifies image files, and those in folders, after that data's pipeline. `report` gets the `top` best of each.
+  void predict(const std::string& checkpoint, const std::vector<std::string>& inputs, int top,
+               const std::function<void(const Prediction&)>& report);
+
  private:
   struct Plan;
 
-  int run(const std::shared_ptr<World>& world, const std::function<void(Runner&)>& prepare) const;
+  int run(const RunnerOptions& options, const std::function<void(Runner&)>& prepare) const;
 
   std::unique_ptr<Plan> plan_;
 };

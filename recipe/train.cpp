@@ -54,14 +54,20 @@ std::vector<Parameter*> parameters_of(Runner& runner, const std::string& child, 
 
 }  // namespace
 
-void DeferredLoader::open(const World& world) {
+void DeferredLoader::open(Runner& runner) {
+  const World& world = runner.world();
   try {
     const std::shared_ptr<Dataset> dataset = dataset_();
     loader_ = std::make_unique<DataLoader>(dataset, options_);
     if (dataset->size() < 1) throw Error("the dataset is empty");
+    if (const std::optional<int64_t> classes = runner.model().classes()) dataset->check_labels(*classes);
+    class_names_ = dataset->class_names();
     require_same(world, Dict{{"samples", dataset->size()}}, "dataset");
     split(world.rank(), world.size());
     if (size() > 0) return;
+    if (dataset->size() < options_.length_multiple)
+      throw Error(concat("the sampler takes whole rounds of ", options_.length_multiple,
+                         " samples, and there are only ", dataset->size()));
     throw Error(concat("its ", dataset->size(), " samples do not fill a batch of ", options_.batch_size * world.size(),
                        "; lower the batch size, or set drop_last to false"));
   } catch (...) {
@@ -69,21 +75,34 @@ void DeferredLoader::open(const World& world) {
   }
 }
 
-int Recipe::train(const std::function<void(Runner&)>& prepare) {
-  const std::optional<Membership>& membership = plan_->membership;
-  const auto world = membership ? std::make_shared<World>(*membership, plan_->world) : std::make_shared<World>();
+void Recipe::Plan::in_world(const std::function<void(const RunnerOptions&)>& work) const {
+  RunnerOptions options = runner;
+  options.world = membership ? std::make_shared<World>(*membership, world) : std::make_shared<World>();
   try {
-    require_same(*world, Dict{{"seed", plan_->config.peek().get("seed")}}, "config");
-    return run(world, prepare);
+    require_same(*options.world, Dict{{"seed", config.peek().get("seed")}}, "config");
+    work(options);
   } catch (...) {
-    std::rethrow_exception(world->report_failure(std::current_exception()));
+    std::rethrow_exception(options.world->report_failure(std::current_exception()));
   }
 }
 
-std::unique_ptr<Runner> Recipe::Plan::build(const RunnerOptions& options) const {
+int Recipe::train(const std::function<void(Runner&)>& prepare) {
+  int status = 0;
+  plan_->in_world([&](const RunnerOptions& options) { status = run(options, prepare); });
+  return status;
+}
+
+std::unique_ptr<Runner> Recipe::Plan::make_runner(const RunnerOptions& options) const {
   choose_algorithms(is_deterministic, benchmarks_cudnn);
-  auto built = std::make_unique<Runner>(model(), options);
-  for (const std::shared_ptr<DeferredLoader>& loader : loaders) loader->open(built->world());
+  return std::make_unique<Runner>(model(), options);
+}
+
+std::unique_ptr<Runner> Recipe::Plan::build(const RunnerOptions& options) const {
+  if (loaders.empty()) throw Error("this recipe was read for testing; read it again without RecipeOptions::tests");
+  std::unique_ptr<Runner> built = make_runner(options);
+  for (const std::shared_ptr<DeferredLoader>& loader : loaders) loader->open(*built);
+  if (const std::vector<std::string>& names = loaders.front()->class_names(); !names.empty())
+    built->set_meta("CLASSES", List(names.begin(), names.end()));
 
   const double lr_factor = batch_ratio ? *batch_ratio * built->world_size() : 1;
   if (batch_ratio) log_info("auto_scale_lr multiplies every learning rate by ", lr_factor);
@@ -100,12 +119,10 @@ std::unique_ptr<Runner> Recipe::Plan::build(const RunnerOptions& options) const 
   return built;
 }
 
-int Recipe::run(const std::shared_ptr<World>& world, const std::function<void(Runner&)>& prepare) const {
+int Recipe::run(const RunnerOptions& options, const std::function<void(Runner&)>& prepare) const {
   const Plan& plan = *plan_;
   // Declared first, so that signals stay caught until the runner has finished writing.
   const auto signals = std::make_shared<SignalHook>();
-  RunnerOptions options = plan.runner;
-  options.world = world;
   const std::unique_ptr<Runner> built = plan.build(options);
   Runner& runner = *built;
   runner.register_hook(signals);

@@ -10,6 +10,7 @@ file(GLOB sources CONFIGURE_DEPENDS */*_test.cpp support/*.cpp)
 add_executable(hookline_tests ${sources})
 hookline_compile_settings(hookline_tests)
 target_link_libraries(hookline_tests PRIVATE hookline GTest::gmock GTest::gtest_main ZLIB::ZLIB)
+hookline_unite_by_folder(hookline_tests ${sources})
 target_precompile_headers(hookline_tests PRIVATE <torch/torch.h> <gmock/gmock.h>)
 # Tests spend their time in the library, and compile in half the time unoptimised.
 target_compile_options(hookline_tests PRIVATE -O0)

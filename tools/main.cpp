@@ -14,6 +14,7 @@
 #include <hookline/recipe/python_recipe.h>
 #include <hookline/recipe/registries.h>
 #include <hookline/recipe/report.h>
+#include <hookline/recipe/results.h>
 
 namespace {
 
@@ -32,6 +33,9 @@ struct Arguments {
   std::string kind;
   std::string output;
   std::vector<std::string> keys;
+  std::string checkpoint;
+  std::vector<std::string> inputs;
+  int top = 5;
   bool prints_json = false;
   bool builds = false;
   int ranks = 0;
@@ -65,8 +69,13 @@ void add_plugin_flag(CLI::App& command, Arguments& arguments) {
       ->allow_extra_args(false);
 }
 
-void add_config_flags(CLI::App& command, Arguments& arguments) {
+void add_override_flags(CLI::App& command, Arguments& arguments) {
   command.add_option(spellings("--cfg-options"), arguments.overrides, "Override config values")->type_name("KEY=VALUE");
+  add_plugin_flag(command, arguments);
+}
+
+void add_config_flags(CLI::App& command, Arguments& arguments) {
+  add_override_flags(command, arguments);
   command.add_flag("--fp16,--amp", arguments.recipe.mixed_precision, "Train in mixed precision");
   command.add_flag_callback(
       spellings("--no-validate"), [&arguments] { arguments.recipe.evaluates = false; }, "Do not evaluate");
@@ -74,7 +83,6 @@ void add_config_flags(CLI::App& command, Arguments& arguments) {
       spellings("--auto-scale-lr"),
       [&arguments] { arguments.settings.emplace_back("auto_scale_lr.enable", true, "--auto-scale-lr"); },
       "Scale the learning rates by the joined batch over auto_scale_lr.base_batch_size");
-  add_plugin_flag(command, arguments);
 }
 
 void add_launch_flags(CLI::App& train, Arguments& arguments) {
@@ -93,18 +101,33 @@ void add_launch_flags(CLI::App& train, Arguments& arguments) {
   train.preparse_callback([&arguments](size_t /*left*/) { arguments.recipe.launcher = Launcher::automatic; });
 }
 
-void add_train_flags(CLI::App& train, Arguments& arguments) {
-  train.add_option("config", arguments.configs, "A JSON config or a Python recipe")
+void add_model_flags(CLI::App& command, Arguments& arguments) {
+  command.add_option("config", arguments.configs, "A JSON config or a Python recipe")
       ->required()
       ->expected(1)
       ->allow_extra_args(false);
+  add_setting<std::string>(command, arguments, "--device", "auto, cpu, cuda or cuda:N");
+}
+
+void add_test_flags(CLI::App& command, Arguments& arguments) {
+  add_model_flags(command, arguments);
+  command.add_option("checkpoint", arguments.checkpoint, "A file or a URL")->required();
+  command.add_flag("--json", arguments.prints_json, "Print JSON instead of a table");
+  add_override_flags(command, arguments);
+  command.parse_complete_callback([&arguments] {
+    arguments.recipe.tests = true;
+    arguments.settings.emplace_back("log_level", "WARNING", "--test");  // Standard output is for the results.
+  });
+}
+
+void add_train_flags(CLI::App& train, Arguments& arguments) {
+  add_model_flags(train, arguments);
   add_setting<std::string>(train, arguments, "--work-dir", "Where logs and checkpoints go")->type_name("DIR");
   add_config_flags(train, arguments);
   add_setting<int64_t>(train, arguments, "--seed", "The default is a random one, which is logged");
   add_switch(train, arguments, "--deterministic", "Use deterministic algorithms where there is a choice");
   add_switch(train, arguments, "--diff-seed", "Give each rank's dropout a seed of its own");
   add_launch_flags(train, arguments);
-  add_setting<std::string>(train, arguments, "--device", "auto, cpu, cuda or cuda:N");
   add_setting<std::string>(train, arguments, "--load-from", "Start from these weights")->type_name("FILE");
   auto* named =
       add_setting<std::string>(train, arguments, "--resume-from", "Continue from this checkpoint")->type_name("FILE");
@@ -156,10 +179,8 @@ int reporting_errors(const Action& action) {
   }
 }
 
-int train(const Arguments& arguments) {
-  // A closed pipe or a file-size limit is an error to report, and no reason to die in the middle of a run.
-  std::signal(SIGPIPE, SIG_IGN);
-  std::signal(SIGXFSZ, SIG_IGN);
+/// Starts the ranks if there are to be several, and in each runs the action on the recipe.
+int with_recipe(const Arguments& arguments, const std::function<int(hookline::Recipe&)>& action) {
   const bool is_rank = hookline::is_launched_rank();
   if (arguments.ranks > 0 && !is_rank) return hookline::launch_ranks(arguments.ranks, arguments.command_line);
   std::unique_ptr<hookline::Registries> registries;
@@ -173,7 +194,30 @@ int train(const Arguments& arguments) {
     if (member && member->rank > 0) std::this_thread::sleep_for(std::chrono::seconds(5));
     throw;
   }
-  return recipe->train();
+  return action(*recipe);
+}
+
+int train(const Arguments& arguments) {
+  // A closed pipe or a file-size limit is an error to report, and no reason to die in the middle of a run.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  return with_recipe(arguments, [](hookline::Recipe& recipe) { return recipe.train(); });
+}
+
+int test(const Arguments& arguments) {
+  return with_recipe(arguments, [&](hookline::Recipe& recipe) {
+    std::cout << hookline::format_scores(recipe.test(arguments.checkpoint), arguments.prints_json);
+    return 0;
+  });
+}
+
+int predict(const Arguments& arguments) {
+  return with_recipe(arguments, [&](hookline::Recipe& recipe) {
+    recipe.predict(arguments.checkpoint, arguments.inputs, arguments.top, [&](const hookline::Prediction& prediction) {
+      std::cout << hookline::format_prediction(prediction, arguments.prints_json);
+    });
+    return 0;
+  });
 }
 
 void print_report(const hookline::Report& report, const std::string& description) {
@@ -234,6 +278,14 @@ int run(int argc, char** argv) {
   Arguments arguments{.command_line = {argv, argv + argc}};
   CLI::App* train_command = app.add_subcommand("train", "Train a config");
   add_train_flags(*train_command, arguments);
+  CLI::App* test_command = app.add_subcommand("test", "Measure a checkpoint on the config's test data");
+  add_test_flags(*test_command, arguments);
+  add_launch_flags(*test_command, arguments);
+  CLI::App* predict_command = app.add_subcommand("predict", "Print the most likely classes of images");
+  add_test_flags(*predict_command, arguments);
+  predict_command->add_option("input", arguments.inputs, "Images, or folders of them")->required();
+  predict_command->add_option("--top,--topk", arguments.top, "How many classes; the default is 5")
+      ->check(CLI::PositiveNumber);
   CLI::App* check_command = app.add_subcommand("check", "List what is unsupported, ignored or changed in configs");
   check_command->add_option("config", arguments.configs, "JSON configs or Python recipes")->required();
   check_command->add_flag("--json", arguments.prints_json, "Print a line of JSON for each");
@@ -259,6 +311,8 @@ int run(int argc, char** argv) {
     return app.exit(error) == 0 ? 0 : kBadUsage;
   }
   if (train_command->parsed()) return train(arguments);
+  if (test_command->parsed()) return test(arguments);
+  if (predict_command->parsed()) return predict(arguments);
   if (convert_command->parsed()) return convert(arguments);
   if (plot_command->parsed()) return plot(arguments);
   return check_command->parsed() ? check(arguments) : list(arguments);

@@ -75,19 +75,15 @@ at::Tensor transformed(const std::string& steps, const at::Tensor& image) {
   return sample.at("inputs");
 }
 
-TEST(Transforms, MatchMmcvsRecordedPixels) {
-  const TensorMap recorded = tensors_in(read_pth(source_dir() / "tests/fixtures/images.pth"));
-  const at::Tensor& image = recorded.at("image");
-  for (const char* method : {"bilinear", "nearest", "area"}) {
-    const at::Tensor resized =
-        transformed(concat(R"({"type": "Resize", "size": [12, 11], "interpolation": ")", method, "\"}"), image);
-    EXPECT_TRUE(resized.equal(recorded.at(method))) << method;
-  }
-  const at::Tensor normalized = transformed(R"([{"type": "Normalize", "mean": [100, 110, 120], "std": [50, 60, 70]},
+TEST(Transforms, WorkOnArraysAndLeaveThemAsTheyWere) {
+  const at::Tensor image = at::full({9, 7, 3}, 110, at::kByte);
+  const at::Tensor result = transformed(R"([{"type": "RandomErasing", "erase_prob": 1, "fill_color": 110},
+      {"type": "Resize", "size": [14, -1]}, {"type": "Normalize", "mean": [100, 110, 120], "std": [10, 10, 10]},
       {"type": "ImageToTensor", "keys": ["img"]}, {"type": "ToTensor", "keys": ["gt_label"]}, {"type": "Collect", "keys": ["img"]}])",
-                                            image);
-  EXPECT_TRUE(normalized.allclose(recorded.at("normalized").permute({2, 0, 1}), 0, 1e-6));
-  EXPECT_THAT(transformed(R"({"type": "Resize", "size": [14, -1]})", image).sizes(), ElementsAre(18, 14, 3));
+                                        image);
+  EXPECT_TRUE(result.allclose(at::tensor({1.F, 0.F, -1.F}).view({3, 1, 1}).expand({3, 18, 14})));
+  EXPECT_EQ(transformed(R"({"type": "RandomErasing", "erase_prob": 1, "fill_color": 0})", image).min().item<int>(), 0);
+  EXPECT_EQ(image.min().item<int>(), 110);
   EXPECT_THAT(failure_of([&] { transformed(R"([{"type": "Normalize", "mean": 1, "std": 1}])", image); }),
               Mentions("pipeline.0", "3 channels"));
 }

@@ -1,0 +1,25 @@
+# shellcheck shell=bash
+# Sourced after tools/toolchain.sh: installs the trainers that we compare with, on the PyTorch that we link.
+
+peers=$root/.toolchain/peers
+
+install_peers() {
+  local torch=("python=3.12" "pytorch=$torch_version=cpu*" 'libblas=*=*mkl' 'torchvision=*=cpu*' pip 'setuptools<81')
+  local common=(timm 'transformers<5' 'opencv-python-headless' 'yapf<0.40' addict einops matplotlib modelindex
+    importlib-metadata mat4py rich termcolor pyyaml scipy scikit-learn)
+  local older=(mmcv==1.7.1 mmcls==0.25.0 pai-easycv==0.11.7)
+  local newer=(mmcv-lite==2.1.0 mmengine==0.10.7 mmpretrain==1.2.0)
+  is_recorded "$peers/.packages" "${torch[@]}" "${common[@]}" "${older[@]}" "${newer[@]}" && return 0
+  [ -n "$conda_tool" ] || die "the peers need micromamba, mamba or conda on PATH"
+  say "Installing the peers into $peers"
+  rm -rf "$peers"
+  "$conda_tool" create -q -y -p "$peers" --override-channels -c conda-forge "${torch[@]}"
+  "$peers/bin/pip" install -q "${common[@]}"
+  # Both generations have a package called mmcv, so each gets a folder of its own.
+  "$peers/bin/pip" install -q --no-deps --no-build-isolation --target "$peers/mmcv" "${older[@]}"
+  "$peers/bin/pip" install -q --no-deps --target "$peers/mmengine" "${newer[@]}"
+  record "$peers/.packages" "${torch[@]}" "${common[@]}" "${older[@]}" "${newer[@]}"
+}
+
+# with_peer mmcv|mmengine ARGUMENT...: runs Python with that generation of packages.
+with_peer() { PYTHONPATH=$peers/$1 "$peers/bin/python" "${@:2}"; }
