@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from measure import peak_megabytes
 
 DIMS = [2048] * 21 + [10]
 BATCH = 16
@@ -43,16 +44,9 @@ def train_command(binary: Path, work: str, ranks: int, overrides: tuple[str, ...
     return [str(binary), "train", "exp.json", "--work-dir", work, "--nproc", str(ranks), "--cfg-options", *overrides]
 
 
-def peak_megabytes(binary: Path, folder: Path, ranks: int, *overrides: str) -> float:
-    """The largest resident set of any rank. The kernel keeps the maximum over a process and its children."""
-    # Through a small process, since a child starts with the resident set that its parent had.
-    measure = (
-        "import resource, subprocess, sys; subprocess.check_output(sys.argv[1:]);"
-        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-    )
+def peak_of_ranks(binary: Path, folder: Path, ranks: int, *overrides: str) -> float:
     with tempfile.TemporaryDirectory(dir=folder) as work:
-        command = [sys.executable, "-c", measure, *train_command(binary, work, ranks, overrides)]
-        return int(subprocess.check_output(command, cwd=folder)) / 1024
+        return peak_megabytes(train_command(binary, work, ranks, overrides), folder)
 
 
 def compare_memory(binary: Path, folder: Path) -> bool:
@@ -61,9 +55,9 @@ def compare_memory(binary: Path, folder: Path) -> bool:
         print("peak MB above an idle rank,", "saving every 2 steps while training" if saves else "without saving")
         options = ["runner.max_iters=6", "checkpoint_config.interval=2" if saves else "checkpoint_config=None"]
         for ranks, target in MEMORY_TARGETS.items():
-            idle = peak_megabytes(binary, folder, ranks, *options, f"model.dims=[{DIMS[0]},2,{DIMS[-1]}]")
-            ddp = peak_megabytes(binary, folder, ranks, *options) - idle
-            fsdp = peak_megabytes(binary, folder, ranks, *options, FSDP) - idle
+            idle = peak_of_ranks(binary, folder, ranks, *options, f"model.dims=[{DIMS[0]},2,{DIMS[-1]}]")
+            ddp = peak_of_ranks(binary, folder, ranks, *options) - idle
+            fsdp = peak_of_ranks(binary, folder, ranks, *options, FSDP) - idle
             print(f"  {ranks} ranks: DDP {ddp:.0f}, FSDP {fsdp:.0f}, ratio {fsdp / ddp:.2f}")
             is_met = is_met and (not saves or fsdp / ddp <= target)
     return is_met

@@ -22,4 +22,4 @@ install_peers() {
 }
 
 # with_peer mmcv|mmengine ARGUMENT...: runs Python with that generation of packages.
-with_peer() { PYTHONPATH=$peers/$1 "$peers/bin/python" "${@:2}"; }
+with_peer() { PYTHONPATH=$peers/$1${PYTHONPATH:+:$PYTHONPATH} "$peers/bin/python" "${@:2}"; }

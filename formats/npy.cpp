@@ -8,6 +8,7 @@
 #include <hookline/core/json.h>
 #include <hookline/formats/byte_reader.h>
 #include <hookline/formats/dtypes.h>
+#include <hookline/formats/zip_reader.h>
 
 namespace hookline {
 namespace {
@@ -59,6 +60,24 @@ at::Tensor read_array(ByteReader reader) {
 at::Tensor read_npy(const std::filesystem::path& file) {
   try {
     return read_array(ByteReader::of_file(file));
+  } catch (const Error&) {
+    rethrow_with_context(file.string());
+  }
+}
+
+TensorMap read_npz(const std::filesystem::path& file) {
+  try {
+    ByteReader::of_file(file);
+    const ZipReader archive(file);
+    TensorMap arrays;
+    for (const std::string& name : archive.names()) {
+      try {
+        arrays.set(std::filesystem::path(name).stem().string(), read_array(ByteReader::of_bytes(archive.read(name))));
+      } catch (const Error&) {
+        rethrow_with_context(name);
+      }
+    }
+    return arrays;
   } catch (const Error&) {
     rethrow_with_context(file.string());
   }

@@ -9,6 +9,7 @@
 
 #include <hookline/core/model.h>
 #include <hookline/optim/precision.h>
+#include <hookline/parallel/stand_in.h>
 
 namespace hookline {
 namespace {
@@ -20,7 +21,13 @@ bool is_one_of(const nn::Module& module) {
   return ((module.as<Types>() != nullptr) || ...);
 }
 
+bool is_conv2d(const nn::Module& module) {
+  const auto* stand_in = module.as<StandIn>();
+  return stand_in != nullptr ? stand_in->is_conv2d : module.as<nn::Conv2d>() != nullptr;
+}
+
 ModuleKind kind_of(const nn::Module& module) {
+  if (const auto* stand_in = module.as<StandIn>()) return stand_in->kind;
   if (is_one_of<nn::BatchNorm1d, nn::BatchNorm2d, nn::BatchNorm3d>(module)) return ModuleKind::batch_norm;
   if (is_one_of<nn::LayerNorm, nn::GroupNorm, nn::InstanceNorm1d, nn::InstanceNorm2d, nn::InstanceNorm3d>(module)) {
     return ModuleKind::other_norm;
@@ -54,7 +61,7 @@ ParameterTable::ParameterTable(Model& model, c10::Device device, bool channels_l
     const ModuleKind kind = kind_of(module);
     for (const auto& item : module.named_parameters(/*recurse=*/false)) {
       const at::Tensor& value = item.value();
-      if (channels_last && value.dim() == 4 && module.as<nn::Conv2d>() != nullptr) {
+      if (channels_last && value.dim() == 4 && is_conv2d(module)) {
         value.set_data(value.detach().to(value.options(), false, true, at::MemoryFormat::ChannelsLast));
       }
       const auto [row, is_new] = seen.emplace(value.unsafeGetTensorImpl(), rows_.size());

@@ -46,6 +46,10 @@ endforeach()
 add_test(NAME KillAndResume COMMAND "${HOOKLINE_TEST_PYTHON}" "${CMAKE_CURRENT_SOURCE_DIR}/kill_and_resume.py"
   $<TARGET_FILE:hookline_command> --kills 10)
 
+add_test(NAME ExportedAgainstPython COMMAND "${HOOKLINE_TEST_PYTHON}" "${PROJECT_SOURCE_DIR}/bench/exported.py"
+  $<TARGET_FILE:hookline_command>)
+set_tests_properties(ExportedAgainstPython PROPERTIES ENVIRONMENT "PYTHONPATH=${PROJECT_SOURCE_DIR}/tools;OMP_NUM_THREADS=1")
+
 add_test(NAME TwoHosts COMMAND "${HOOKLINE_TEST_PYTHON}" "${CMAKE_CURRENT_SOURCE_DIR}/two_hosts.py"
   $<TARGET_FILE:hookline_command> --fsdp)
 set_tests_properties(TwoHosts PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)

@@ -1,24 +1,40 @@
 #include <hookline/data/builtins.h>
 #include <hookline/data/tensor_dataset.h>
 #include <hookline/formats/npy.h>
+#include <hookline/formats/pth.h>
 
 namespace hookline {
 namespace {
 
-/// NumPy's default is float64, and models are fp32.
-at::Tensor floats_to_fp32(const at::Tensor& array) { return array.is_floating_point() ? array.to(at::kFloat) : array; }
+TensorMap read_named_arrays(const std::filesystem::path& file) {
+  if (to_lower(file.extension().string()) == ".npz") return read_npz(file);
+  const Value root = read_pth(file);
+  TensorMap arrays;
+  for (const auto& [name, array] : root.is(Value::Kind::dict) ? root.dict() : Dict()) {
+    if (array.is(Value::Kind::tensor)) arrays.set(name, array.tensor().detach());
+  }
+  if (arrays.empty()) throw Error(file.string() + ": holds no dict of tensors; save one, or use numpy.savez");
+  return arrays;
+}
 
-/// Inputs and labels from two .npy files.
+/// `inputs` and `labels` from two .npy files, or any fields: `arrays` is a .npy file for each, or one file of all.
 class ArrayDataset final : public TensorDataset {
  public:
   struct Options {
-    Options(const Config& config, const Registries& registries)
-        : inputs(config.get<std::string>("inputs")),
-          labels(config.get<std::string>("labels")),
-          pipeline(config, registries) {}
+    Options(const Config& config, const Registries& registries) : pipeline(config, registries) {
+      const std::optional<Config> arrays = config.get_optional<Config>("arrays");
+      if (!arrays || config.is_probe()) {
+        for (const char* name : {"inputs", "labels"}) files.set(name, config.get<std::string>(name));
+      } else if (arrays->kind() == Value::Kind::dict) {
+        for (const std::string& name : arrays->keys()) files.set(name, arrays->get<std::string>(name));
+        config.require(!files.empty(), "arrays", "must name at least one file");
+      } else {
+        archive = arrays->as<std::string>();
+      }
+    }
 
-    std::string inputs;
-    std::string labels;
+    OrderedMap<std::string> files;
+    std::string archive;
     Pipeline pipeline;
   };
 
@@ -26,9 +42,14 @@ class ArrayDataset final : public TensorDataset {
 
  private:
   static TensorMap read(const Options& options) {
-    const at::Tensor inputs = floats_to_fp32(read_npy(options.inputs));
-    const at::Tensor labels = floats_to_fp32(read_npy(options.labels));
-    return {{"inputs", inputs}, {"labels", labels.is_floating_point() ? labels : labels.to(at::kLong)}};
+    TensorMap fields = options.files.empty() ? read_named_arrays(options.archive) : TensorMap();
+    for (const auto& [name, file] : options.files) fields.set(name, read_npy(file));
+    for (auto& [name, field] : fields) {
+      // NumPy's default is float64, and models are fp32.
+      if (field.is_floating_point() || name == "labels")
+        field = field.to(field.is_floating_point() ? at::kFloat : at::kLong);
+    }
+    return fields;
   }
 };
 

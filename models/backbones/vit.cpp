@@ -42,10 +42,11 @@ class VisionTransformer final : public StagedBackbone {
     layers.resize(options.out_index + 1);
     append(chain(layers));
     append([this](const at::Tensor& tokens) { return select_output(tokens); });
+    const Layer classifier = options.classes > 0 ? chain({dropout(*this, options.blocks.front().drop_rate),
+                                                          add_linear(*this, "head", width_, options.classes)})
+                                                 : nullptr;
     if (options.out_type == "avg_featmap") append(add_norm(is_flat ? "fc_norm" : "ln2", is_frozen_whole));
-    if (options.classes > 0)
-      append(chain(
-          {dropout(*this, options.blocks.front().drop_rate), add_linear(*this, "head", width_, options.classes)}));
+    append(classifier);
   }
 
   void init_weights() override {

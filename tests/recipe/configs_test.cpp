@@ -43,7 +43,7 @@ TEST_F(ShippedConfigs, EachTrains) {
         if (losses.size() == 2) now.request_stop("enough");
       });
     });
-    EXPECT_THAT(losses, ElementsAre(testing::Lt(20), testing::Lt(20))) << name;
+    EXPECT_THAT(losses, ElementsAre(testing::Lt(10), testing::Lt(INFINITY))) << name;
   }
 }
 

@@ -1,0 +1,149 @@
+"""Exports models, trains each for 5 steps here and in Python from the same weights and batches, and compares them.
+
+It exits 0 only if the losses and the weights agree to 1e-4. Times and memory are reported beside them.
+"""
+
+import argparse
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import torch
+from exported_models import ALL, CLASSES, SAMPLES, SMALL, Case, make_case
+from measure import peak_megabytes
+from torch import Tensor, nn
+
+from hookline_export import ExportError, export
+from hookline_export.tracing import last_features
+
+TOLERANCE = 1e-4
+BATCH = 4  # The fifth batch is short.
+SEED = 3
+SGD: dict[str, Any] = {"lr": 1e-3, "momentum": 0.9, "weight_decay": 1e-4}
+
+
+class Classifier(nn.Module):
+    """What ImageClassifier makes of a backbone and a LinearClsHead. It draws what they draw."""
+
+    def __init__(self, backbone: nn.Module, width: int) -> None:
+        super().__init__()
+        self.backbone = backbone
+        linear = nn.Linear(width, CLASSES)
+        nn.init.normal_(linear.weight, std=0.01)
+        nn.init.zeros_(linear.bias)
+        self.head = nn.ModuleDict({"fc": linear})
+
+    def forward(self, inputs: Tensor, labels: Tensor) -> dict[str, Tensor]:
+        features = last_features(self.backbone(inputs))
+        if features.dim() == 4:
+            features = nn.functional.adaptive_avg_pool2d(features, 1).flatten(1)
+        return {"loss": nn.functional.cross_entropy(self.head["fc"](features), labels)}
+
+
+def train_in_python(name: str) -> None:
+    """In the folder that `prepare` has filled."""
+    case = make_case(name)
+    model_config = json.loads(Path("exp.json").read_text())["model"]
+    torch.manual_seed(SEED)
+    model = Classifier(case.module, model_config["head"]["in_channels"]) if case.is_backbone else case.module
+    model.train()
+    optimizer = torch.optim.SGD(model.parameters(), **SGD)
+    losses, seconds = [], []
+    for first in range(0, SAMPLES, BATCH):
+        start = time.perf_counter()
+        loss = model(**{key: field[first : first + BATCH].clone() for key, field in case.fields.items()})["loss"]
+        loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        losses.append(loss.item())
+        seconds.append(time.perf_counter() - start)
+    torch.save({"state_dict": model.state_dict(), "losses": losses, "seconds": seconds}, "python.pth")
+
+
+def prepare(case: Case, folder: Path) -> nn.Module:
+    """Writes the export, the data and the recipe. Returns a model that the checkpoint must fit."""
+    example = {key: field[:2] for key, field in case.fields.items()}
+    export(case.module, example["inputs"] if case.is_backbone else example, folder / "model.pt2")
+    torch.save(case.fields, folder / "data.pth")
+    config: dict[str, Any] = {"type": "ExportedModel", "file": "model.pt2"}
+    model = case.module
+    if case.is_backbone:
+        model.eval()
+        with torch.no_grad():
+            width = last_features(model(example["inputs"])).shape[1]
+        head = {"type": "LinearClsHead", "in_channels": width, "num_classes": CLASSES, "with_avg_pool": True}
+        config = {"type": "ImageClassifier", "backbone": {**config, "type": "ExportedBackbone"}, "head": head}
+        model = Classifier(model, width)
+    recipe = {
+        "model": config,
+        "data": {"samples_per_gpu": BATCH, "shuffle": False, "train": {"type": "ArrayDataset", "arrays": "data.pth"}},
+        "optimizer": {"type": "SGD", **SGD},
+        "total_epochs": 1,
+        "log_config": {"interval": 1},
+        "device": "cpu",
+        "seed": SEED,
+    }
+    (folder / "exp.json").write_text(json.dumps(recipe))
+    return model
+
+
+def compare(binary: Path, name: str, folder: Path) -> bool:
+    model = prepare(make_case(name), folder)
+    our_peak = peak_megabytes([str(binary), "train", "exp.json", "--work-dir", "run"], folder)
+    their_peak = peak_megabytes(
+        [sys.executable, str(Path(__file__).resolve()), str(binary), "--in-python", name], folder
+    )
+
+    theirs = torch.load(folder / "python.pth")
+    ours = torch.load(folder / "run/epoch_1.pth")["state_dict"]
+    model.load_state_dict(ours, strict=True)
+    lines = next(folder.glob("run/*.log.json")).read_text().splitlines()
+    records = [record for record in map(json.loads, lines) if record.get("mode") == "train"]
+    losses = torch.tensor([[record["loss"], loss] for record, loss in zip(records, theirs["losses"], strict=True)])
+    loss_gap = float(losses.diff().abs().max())
+    weight_gap = float(
+        torch.stack([(ours[key].double() - value).abs().max() for key, value in theirs["state_dict"].items()]).max()
+    )
+    # The first step warms up, and the last has another shape.
+    our_step = statistics.median(record["time"] for record in records[1:-1])
+    their_step = statistics.median(theirs["seconds"][1:-1])
+    agrees = loss_gap <= TOLERANCE and weight_gap <= TOLERANCE
+    print(
+        f"{name:34} {loss_gap:8.0e} {weight_gap:8.0e} {1e3 * our_step:7.0f} {1e3 * their_step:7.0f} "
+        f"{our_step / their_step:6.2f} {our_peak:7.0f} {their_peak:7.0f} {our_peak / their_peak:6.2f}",
+        "" if agrees else "DIFFERS",
+        flush=True,
+    )
+    return agrees
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("binary", type=Path)
+    parser.add_argument("names", nargs="*", help=f"of {', '.join(ALL)}; the default is two small models")
+    parser.add_argument("--all", action="store_true")
+    parser.add_argument("--in-python", help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.in_python:
+        train_in_python(options.in_python)
+        return 0
+    print(f"{'':34} {'largest gap in':>17} {'ms a step':>22} {'peak MB':>22}")
+    print(f"{'':34} {'losses':>8} {'weights':>8}" + f" {'ours':>7} {'Python':>7} {'ratio':>6}" * 2, flush=True)
+    failures = 0
+    for name in ALL if options.all else options.names or SMALL:
+        with tempfile.TemporaryDirectory() as folder:
+            try:
+                failures += not compare(options.binary.resolve(), name, Path(folder))
+            except (ExportError, subprocess.CalledProcessError) as error:
+                print(f"{name:34} FAILED: {error}", flush=True)
+                failures += 1
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,13 @@
+#!/usr/bin/env bash
+# Trains exported models here and in Python, and compares them. --all, or names of models, installs what they need.
+set -euo pipefail
+source "$(dirname "$0")/../tools/toolchain.sh"
+source "$root/bench/peers.sh"
+
+use_toolchain
+export PYTHONPATH=$root/tools
+if [ $# -eq 0 ]; then
+  exec python "$root/bench/exported.py" "$build_dir/bin/hookline"
+fi
+install_peers
+with_peer mmengine "$root/bench/exported.py" "$build_dir/bin/hookline" "$@"

@@ -1,0 +1,98 @@
+// The two components that run an export.
+
+#include <hookline/models/builtins.h>
+#include <hookline/models/exported/export.h>
+#include <hookline/models/parts.h>
+
+namespace hookline {
+namespace {
+
+struct ExportOptions {
+  explicit ExportOptions(const Config& config) : file(config.get<std::string>("file")), initializer(config) {
+    config.require(!initializer.has_rules(), "init_cfg",
+                   "may only name Pretrained weights; the export has its own start");
+  }
+
+  std::string file;
+  Initializer initializer;
+};
+
+/// An export that takes images and gives features or class scores.
+class ExportedBackbone final : public Backbone {
+ public:
+  using Options = ExportOptions;
+
+  explicit ExportedBackbone(const Options& options) : Backbone(options.initializer), export_(options.file, *this) {}
+
+  at::Tensor forward(const at::Tensor& images) override {
+    const TensorMap outputs = export_.run({{"inputs", images}});
+    if (outputs.size() != 1) throw Error("a backbone gives one tensor, and this export gives " + join(outputs.keys()));
+    return outputs.begin()->second;
+  }
+
+  std::optional<LayerDepth> layer_depth(const std::string& parameter) const override {
+    constexpr std::string_view kOwn = "backbone.";
+    return export_.layer_depth(parameter.starts_with(kOwn) ? parameter.substr(kOwn.size()) : "");
+  }
+
+  std::vector<std::string> no_weight_decay() const override { return export_.no_weight_decay(); }
+
+ private:
+  Export export_;
+};
+
+/// An export that takes a batch's fields by name, and gives named losses.
+class ExportedModel final : public Model {
+ public:
+  struct Options : ExportOptions {
+    explicit Options(const Config& config)
+        : ExportOptions(config), predictions(config.get<std::string>("predictions", "logits")) {}
+
+    /// The output that metrics score.
+    std::string predictions;
+  };
+
+  explicit ExportedModel(const Options& options) : options_(options), export_(options.file, *this) {}
+
+  /// Of the outputs, the losses and any other single numbers, which are logged.
+  Losses loss(const Batch& batch) override {
+    const TensorMap outputs = export_.run(batch);
+    Losses losses;
+    bool has_loss = false;
+    for (const auto& [name, output] : outputs) {
+      has_loss = has_loss || contains(name, "loss");
+      if (contains(name, "loss") || output.dim() == 0) losses.set(name, output);
+    }
+    if (has_loss) return losses;
+    throw Error(concat(options_.file, ": no output has \"loss\" in its name (", join(outputs.keys()),
+                       "); export it with a loss, or use it as an ExportedBackbone"));
+  }
+
+  at::Tensor predict(const Batch& batch) override {
+    const TensorMap outputs = export_.run(batch);
+    if (outputs.contains(options_.predictions)) return outputs.at(options_.predictions);
+    throw Error(concat(options_.file, " has no output ", in_quotes(options_.predictions),
+                       " for the metrics; set the model's predictions to one of ", join(outputs.keys())));
+  }
+
+  std::optional<LayerDepth> layer_depth(const std::string& parameter) const override {
+    return export_.layer_depth(parameter);
+  }
+  std::vector<std::string> no_weight_decay(const std::string& /*part*/) const override {
+    return export_.no_weight_decay();
+  }
+  std::vector<PretrainedWeights> pretrained() const override { return options_.initializer.pretrained(""); }
+
+ private:
+  Options options_;
+  Export export_;
+};
+
+}  // namespace
+
+void add_exported(Registries& registries) {
+  registries.backbones.add<ExportedBackbone>("ExportedBackbone");
+  registries.models.add<ExportedModel>("ExportedModel");
+}
+
+}  // namespace hookline
