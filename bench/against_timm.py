@@ -16,12 +16,14 @@ TOLERANCE = 1e-4
 
 def main(binary: Path, folder: Path) -> int:
     model = importlib.import_module("timm").create_model(NAME, pretrained=True).eval()
+    # In our layout. Another rounds otherwise, which switches a few ReLUs and moves the gradients by about 4e-4.
+    model.to(memory_format=torch.channels_last)
     torch.manual_seed(0)
     pixels, labels = torch.randint(256, [2, 224, 224, 3], dtype=torch.uint8), torch.tensor([3, 700])
     for i, image in enumerate(pixels):
         (folder / f"{i}.ppm").write_bytes(b"P6 224 224 255\n" + image.numpy().tobytes())
     (folder / "list.txt").write_text("".join(f"{i}.ppm {label}\n" for i, label in enumerate(labels)))
-    logits = model((pixels.permute(0, 3, 1, 2).contiguous() - 120.0) / 60)
+    logits = model((pixels.permute(0, 3, 1, 2) - 120.0) / 60)
     torch.nn.functional.cross_entropy(logits, labels).backward()
 
     url = f"https://huggingface.co/timm/{NAME}/resolve/main/model.safetensors"

@@ -201,9 +201,13 @@ void translate_default_hooks(const Config& config, const Loop& loop, RecipeSpec&
 
 Config lift_mmengine_settings(const Config& config) {
   Config lifted = config;
+  // mmengine never reads a seed at the top, so commands that work there may have anything in it.
+  if (config.peek().get("seed").is(Value::Kind::text))
+    lifted = ignore_option(config, "seed",
+                           "is no number, and has no effect here or upstream; use --seed N and --deterministic");
   const auto lift = [&](const Config& section, const char* theirs, const char* ours) {
     const std::optional<Config> option = section.get_optional<Config>(theirs);
-    if (option && !config.has(ours)) lifted = lifted.with(ours, *option);
+    if (option && !lifted.has(ours)) lifted = lifted.with(ours, *option);
   };
   const Config randomness = config.section("randomness");
   lift(randomness, "seed", "seed");

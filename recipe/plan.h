@@ -12,7 +12,8 @@ class DeferredLoader final : public Loader {
   DeferredLoader(Builder<Dataset> dataset, LoaderOptions options, std::string place)
       : dataset_(std::move(dataset)), options_(options), place_(std::move(place)) {}
 
-  void open(Runner& runner);
+  /// Throws if the dataset numbers one of the `known` classes otherwise.
+  void open(Runner& runner, const std::vector<std::string>& known);
   const std::vector<std::string>& class_names() const { return class_names_; }
   int64_t batch_size() const { return options_.batch_size; }
 

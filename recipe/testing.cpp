@@ -45,9 +45,9 @@ Scalars Recipe::test(const std::string& checkpoint) {
   Scalars scores;
   plan_->in_world([&](const RunnerOptions& options) {
     const std::unique_ptr<Runner> runner = plan_->make_runner(without_work_dir(options));
-    runner->load_weights(checkpoint, MissingWeights::refuse);
+    const Dict meta = runner->load_weights(checkpoint, MissingWeights::refuse);
     for (const Plan::PlannedTest& planned : plan_->tests) {
-      planned.loader->open(*runner);
+      planned.loader->open(*runner, find_class_names(meta, {}));
       for (const auto& [name, score] : runner->evaluate(*planned.loader, planned.metrics)) {
         if (runner->rank() == 0) scores.set(name, score);
       }

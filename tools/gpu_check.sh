@@ -16,6 +16,7 @@ bundled_files() {
   mapfile -t packages < <(dpkg-query -W -f '${db:Status-Abbrev}${Package}\n' "${debian_libraries[@]}" libfmt-dev \
     libopencv-core-dev 'libboost1.*-dev' | sed -n 's/^ii *//p')
   files=$(dpkg -L "${packages[@]}" | grep -E '/include/|/cmake/|\.so$|/libg(test|mock).*\.a$' |
+    grep -v 'libopencv_imgcodecs' | # It would bring 180 MB along, and no test for the GPU loads it.
     xargs -d '\n' realpath -s | while read -r file; do [ ! -f "$file" ] || echo "$file"; done)
   echo "$files"
   grep '\.so$' <<<"$files" | xargs realpath

@@ -1,5 +1,7 @@
 #include <hookline/data/images/picture.h>
 
+#include <dlfcn.h>
+
 #include <opencv2/imgcodecs.hpp>
 #include <opencv2/imgproc.hpp>
 
@@ -15,12 +17,25 @@ cv::Mat turn_upright(cv::Mat image, int orientation) {
   return image;
 }
 
+using Imdecode = cv::Mat (*)(cv::InputArray, int);
+
+/// Loaded on first use. Debian's build brings 130 libraries with it, which cost every run 0.3 s and 37 MB.
+Imdecode load_imdecode() {
+  const std::string name = concat("libopencv_imgcodecs.so.", CV_VERSION_MAJOR * 100 + CV_VERSION_MINOR);
+  void* library = dlopen(name.c_str(), RTLD_LAZY);
+  void* function = library != nullptr ? dlsym(library, "_ZN2cv8imdecodeERKNS_11_InputArrayEi") : nullptr;
+  if (function == nullptr)
+    throw Error(concat("images other than JPEGs need OpenCV's imgcodecs; install it (", dlerror(), ")"));
+  return reinterpret_cast<Imdecode>(function);
+}
+
 cv::Mat decode_with_opencv(std::string_view bytes, const Decoding& decoding) {
+  static const Imdecode imdecode = load_imdecode();
   const int flags = (decoding.channels == Channels::grey ? cv::IMREAD_GRAYSCALE : cv::IMREAD_COLOR) +
                     (decoding.obeys_exif ? 0 : cv::IMREAD_IGNORE_ORIENTATION);
   cv::Mat image;
   try {
-    image = cv::imdecode({reinterpret_cast<const uint8_t*>(bytes.data()), static_cast<int>(bytes.size())}, flags);
+    image = imdecode({reinterpret_cast<const uint8_t*>(bytes.data()), static_cast<int>(bytes.size())}, flags);
   } catch (const cv::Exception& error) {
     throw BrokenImage("it cannot be decoded: " + error.err);
   }

@@ -64,6 +64,15 @@ TEST_F(ImageTraining, AViTUnderFsdpEqualsDdpAndItsTokensAreNotDecayed) {
     EXPECT_EQ(end.equal(start.at(name).tensor()), name.ends_with(".cls_token") || name.ends_with(".pos_embed")) << name;
 }
 
+TEST_F(ImageTraining, AnMmengineCommandMayHaveAnythingForItsUnreadSeed) {
+  const Value dataset = fresh(kSmallVit).peek().at("data").at("train");
+  write_file("exp.json", to_json(one_batch_recipe("mmengine", parse_json(kSmallVit), dataset, 4).peek()));
+  const Finished job = run_hookline({"train", "exp.json", "--nproc", "2", "--no-validate", "--amp", "--cfg-options",
+                                     "seed=42+deterministic", "model_wrapper_cfg.type=MMFullyShardedDataParallel"});
+  EXPECT_EQ(job.status, 0) << job.err;
+  EXPECT_THAT(job.err, Mentions("seed", "--deterministic"));
+}
+
 TEST_F(ImageTraining, RecomputingChangesNoWeightStatisticOrRandomDraw) {
   for (const auto& [model, option] : {std::pair{kSmallResNet, "seed=1"}, {kSmallVit, "model.backbone.drop_rate=0.2"}}) {
     for (const bool is_mixed : {false, true}) {

@@ -14,7 +14,7 @@ from .tracing import ExportError, Traced, rows_of
 
 TOLERANCE = 1e-4
 REASONS = {
-    "output": "The module may draw random numbers outside PyTorch, keep state in plain attributes, or treat sizes apart",
+    "output": "It may draw random numbers outside PyTorch, keep state in plain attributes, or treat sizes apart",
     "buffer": "The module may replace a buffer; change it in place instead",
     "gradient of": "Tracing drops the backward of a custom autograd.Function and backward hooks; use detach() instead",
 }

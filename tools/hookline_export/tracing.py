@@ -16,7 +16,7 @@ Call = Callable[..., Any]
 REGIONS = {"wrap_with_set_grad_enabled", "wrap_with_autocast"}
 ADVICE = {
     "data-dependent": "Python code branches on a tensor's value, or a size depends on one; use torch.where or a mask",
-    "specialized": "a size that must stay free is fixed in the code; take it from the tensor, as x.shape[0], without int()",
+    "specialized": "the code fixes a size that must stay free; use x.shape[0] and the like, without int()",
     "numpy": "the code leaves PyTorch for NumPy; use torch's functions",
 }
 
@@ -29,7 +29,7 @@ def last_features(output: Any) -> Any:
     """What a head takes from a backbone: its last stage, and of a ViT's pieces the class and distillation tokens."""
     if not isinstance(output, (tuple, list)):
         return output
-    last = output[-1]
+    last = output[0] if hasattr(output, "_fields") else output[-1]  # Inception's auxiliary scores follow its own.
     if not isinstance(last, (tuple, list)):
         return last
     tokens = [piece for piece in last if isinstance(piece, Tensor) and piece.dim() == 2]
@@ -62,12 +62,14 @@ class Traced(nn.Module):
             outputs = {name: value for name, value in output.items() if isinstance(value, Tensor)}
             if not outputs:
                 raise ExportError("the module must return a tensor or a dict of tensors; adapt it with call=")
+            if is_backbone and len(outputs) > 1:
+                raise ExportError(f"a backbone gives one tensor; choose one of {list(outputs)} with call=")
             found[:] = outputs
             return tuple(outputs.values())
 
         # In closures, since tracing undoes changes to a module's attributes.
         self.run = run
-        self.found = lambda: list(found)
+        self.found: Callable[[], list[str]] = lambda: list(found)
 
     @property
     def output_names(self) -> list[str]:
@@ -107,6 +109,9 @@ def trace(traced: Traced, inputs: Mapping[str, Tensor], dynamic: Mapping[str, Se
             )
     if unknown := dynamic.keys() - inputs.keys():
         raise ExportError(f"dynamic names {sorted(unknown)}, and the inputs are {list(inputs)}")
+    for name, part in traced.model.named_modules():
+        if isinstance(part, nn.modules.batchnorm._BatchNorm) and part.momentum is None and part.track_running_stats:
+            raise ExportError(f"{name} has momentum=None, whose rate changes with each step; give it a number")
     shapes = [dict.fromkeys([0, *dynamic.get(name, ())], torch.export.Dim.DYNAMIC) for name in inputs]
     traced.switch_mode()
     try:
