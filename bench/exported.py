@@ -24,7 +24,9 @@ from hookline_export.tracing import last_features
 TOLERANCE = 1e-4
 BATCH = 4  # The fifth batch is short.
 SEED = 3
-SGD: dict[str, Any] = {"lr": 1e-3, "momentum": 0.9, "weight_decay": 1e-4}
+# Powers of two, whose products are exact. With others, PyTorch's fused multiply-add rounds a weight's last bit otherwise
+# than our update does, and BatchNorm over so few samples makes 0.1 of that within five steps.
+SGD: dict[str, Any] = {"lr": 2**-10, "momentum": 0.9, "weight_decay": 2**-13}
 
 
 class Classifier(nn.Module):

@@ -39,7 +39,8 @@ class Awkward(nn.Module):
         with torch.no_grad():
             target = self.teacher(x)
         with torch.autocast("cpu", enabled=False):
-            x = x.float().view(x.shape[0] * 2, 4).flip(1).reshape(-1, 8)
+            x = x.float().view(x.shape[0] * 2, 4).flip(1)
+            x = x.reshape(int(x.shape[0] / 2), 8)
         logits = self.last(nn.functional.dropout(x, 0.1 * DROPS, self.training)) + (0 if self.training else self.table)
         return {"loss_cls": nn.functional.cross_entropy(logits, labels), "loss_near": (logits - target).square().mean() / 10,
                 "logits": logits, "spread": logits.detach().std()}
@@ -153,7 +154,7 @@ class Through(torch.autograd.Function):
     forward = staticmethod(lambda context, x: x.sign())
     backward = staticmethod(lambda context, gradient: gradient)
 for call, reason in [(lambda linear, x: linear(x) if x.sum() > 0 else x, "torch.where"),
-                     (lambda linear, x: linear(x).view(int(x.shape[0]), 2, 3), "x.shape[0]"),
+                     (lambda linear, x: linear(x).view(2, 2, 3), "x.shape[0]"),
                      (lambda linear, x: linear(x) * random.random(), "random numbers"),
                      (lambda linear, x: Through.apply(linear(x)), "autograd.Function")]:
     try:

@@ -12,11 +12,13 @@ import torch
 from torch import Tensor, nn
 from torch.export import ExportedProgram
 
+from .symbolic_int import symbolic_int
+
 Call = Callable[..., Any]
 REGIONS = {"wrap_with_set_grad_enabled", "wrap_with_autocast"}
 ADVICE = {
     "data-dependent": "Python code branches on a tensor's value, or a size depends on one; use torch.where or a mask",
-    "specialized": "the code fixes a size that must stay free; use x.shape[0] and the like, without int()",
+    "specialized": "the code fixes a size that must stay free; use x.shape[0] and the like instead of a number",
     "numpy": "the code leaves PyTorch for NumPy; use torch's functions",
 }
 
@@ -52,6 +54,7 @@ class Traced(nn.Module):
         self.model = model
         self.trains = trains
         self.switches_inside = switches_inside
+        self.replaces_int = False
         found: list[str] = []
 
         def run(model: nn.Module, tensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
@@ -82,7 +85,8 @@ class Traced(nn.Module):
     def forward(self, tensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
         if self.switches_inside:
             self.switch_mode()
-        return self.run(self.model, tensors)
+        with symbolic_int(self.model, tensors[0].shape[0]) if self.replaces_int else contextlib.nullcontext():
+            return self.run(self.model, tensors)
 
 
 def rows_of(inputs: Mapping[str, Tensor], count: int) -> list[Tensor]:
@@ -113,17 +117,24 @@ def trace(traced: Traced, inputs: Mapping[str, Tensor], dynamic: Mapping[str, Se
         if isinstance(part, nn.modules.batchnorm._BatchNorm) and part.momentum is None and part.track_running_stats:
             raise ExportError(f"{name} has momentum=None, whose rate changes with each step; give it a number")
     shapes = [dict.fromkeys([0, *dynamic.get(name, ())], torch.export.Dim.DYNAMIC) for name in inputs]
-    traced.switch_mode()
-    try:
-        # A failure prints the partial graph, which buries the reason.
-        with warnings.catch_warnings(), contextlib.redirect_stderr(io.StringIO()), torch.enable_grad():
-            warnings.simplefilter("ignore")
-            program = torch.export.export(traced, (rows_of(inputs, 2),), dynamic_shapes=(shapes,), strict=False)
-    except ExportError:
-        raise
-    except Exception as error:
-        advice = next((text for mark, text in ADVICE.items() if mark in str(error)), "torch.export cannot trace it")
-        mode = "training" if traced.trains else "evaluation"
-        raise ExportError(f"in {mode} mode, {advice}.\n\n{type(error).__name__}: {error}") from error
+    for replaces_int in (False, True):
+        traced.replaces_int = replaces_int
+        traced.switch_mode()
+        try:
+            # A failure prints the partial graph, which buries the reason.
+            with warnings.catch_warnings(), contextlib.redirect_stderr(io.StringIO()), torch.enable_grad():
+                warnings.simplefilter("ignore")
+                program = torch.export.export(traced, (rows_of(inputs, 2),), dynamic_shapes=(shapes,), strict=False)
+            break
+        except ExportError:
+            raise
+        except Exception as error:
+            if "specialized it" in str(error) and not replaces_int:
+                continue
+            advice = next((text for mark, text in ADVICE.items() if mark in str(error)), "torch.export cannot trace it")
+            mode = "training" if traced.trains else "evaluation"
+            raise ExportError(f"in {mode} mode, {advice}.\n\n{type(error).__name__}: {error}") from error
+        finally:
+            traced.replaces_int = False
     require_runnable(program)
     return program
