@@ -41,7 +41,8 @@ target_include_directories(hookline INTERFACE
   "$<BUILD_INTERFACE:${HOOKLINE_INCLUDE_DIR}>" "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
 # at::parallel_for is inline, and stays on one thread in a file that is compiled without OpenMP.
 set(dependencies OpenMP::OpenMP_CXX Threads::Threads Iconv::Iconv ZLIB::ZLIB nlohmann_json::nlohmann_json hookline_deps::opencv
-  hookline_deps::jpeg hookline_deps::curl hookline_deps::pcre2 hookline_deps::signals2 hookline_deps::zip ${CMAKE_DL_LIBS})
+  hookline_deps::jpeg hookline_deps::curl hookline_deps::pcre2 hookline_deps::signals2 hookline_deps::utf8proc
+  hookline_deps::zip ${CMAKE_DL_LIBS})
 # A user's linker need not find our private dependencies: the library knows where they are at run time.
 target_link_options(hookline INTERFACE LINKER:--allow-shlib-undefined)
 target_link_options(hookline PRIVATE LINKER:--no-undefined)

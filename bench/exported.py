@@ -18,14 +18,14 @@ from exported_models import ALL, CLASSES, SAMPLES, SMALL, Case, make_case
 from measure import peak_megabytes
 from torch import Tensor, nn
 
-from hookline_export import ExportError, export
+from hookline_export import ExportError, export, load_checkpoint
 from hookline_export.tracing import last_features
 
 TOLERANCE = 1e-4
 BATCH = 4  # The fifth batch is short.
 SEED = 3
-# Powers of two, whose products are exact. With others, PyTorch's fused multiply-add rounds a weight's last bit otherwise
-# than our update does, and BatchNorm over so few samples makes 0.1 of that within five steps.
+# Powers of two, whose products are exact. With others, PyTorch's fused multiply-add rounds a weight's last bit
+# otherwise than our update does, and BatchNorm over so few samples makes 0.1 of that within five steps.
 SGD: dict[str, Any] = {"lr": 2**-10, "momentum": 0.9, "weight_decay": 2**-13}
 
 
@@ -103,7 +103,8 @@ def compare(binary: Path, name: str, folder: Path) -> bool:
 
     theirs = torch.load(folder / "python.pth")
     ours = torch.load(folder / "run/epoch_1.pth")["state_dict"]
-    model.load_state_dict(ours, strict=True)
+    load_checkpoint(model, folder / "run/epoch_1.pth")
+    assert list(ours) == list(theirs["state_dict"])
     lines = next(folder.glob("run/*.log.json")).read_text().splitlines()
     records = [record for record in map(json.loads, lines) if record.get("mode") == "train"]
     losses = torch.tensor([[record["loss"], loss] for record, loss in zip(records, theirs["losses"], strict=True)])

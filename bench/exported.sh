@@ -1,8 +1,7 @@
 #!/usr/bin/env bash
 # Trains exported models here and in Python, and compares them. --all, or names of models, installs what they need.
 set -euo pipefail
-source "$(dirname "$0")/../tools/toolchain.sh"
-source "$root/bench/peers.sh"
+source "$(dirname "$0")/peers.sh"
 
 use_toolchain
 export PYTHONPATH=$root/tools

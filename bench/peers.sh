@@ -1,5 +1,6 @@
 # shellcheck shell=bash
-# Sourced after tools/toolchain.sh: installs the trainers that we compare with, on the PyTorch that we link.
+# Sourced by other scripts: installs the trainers that we compare with, on the PyTorch that we link.
+source "$(dirname "${BASH_SOURCE[0]}")/../tools/toolchain.sh"
 
 peers=$root/.toolchain/peers
 

@@ -75,9 +75,8 @@ size_t append_token(std::string_view rest, std::string& strict) {
 
 }  // namespace
 
-std::string to_utf8(std::string_view bytes) {
-  std::string input(bytes);
-  const char* encoding = wide_encoding(bytes);
+std::string to_utf8(std::string input) {
+  const char* encoding = wide_encoding(input);
   if (encoding == nullptr) return input;
   iconv_t opened = iconv_open("UTF-8", encoding);
   if (reinterpret_cast<intptr_t>(opened) == -1)
@@ -96,7 +95,7 @@ std::string to_utf8(std::string_view bytes) {
 }
 
 std::string repair_json(std::string_view bytes) {
-  const std::string text = to_utf8(bytes);
+  const std::string text = to_utf8(std::string(bytes));
   std::string strict;
   strict.reserve(text.size());
   size_t open_comma = npos;

@@ -16,7 +16,7 @@ files '*.py' | xargs -0 ruff format --check
 say mypy
 files '*.py' ':!tests' | xargs -0 mypy
 say shellcheck
-files '*.sh' .ci/run | xargs -0 shellcheck --external-sources --source-path=tools
+files '*.sh' .ci/run | xargs -0 shellcheck --external-sources --source-path=tools:bench
 say layers
 python tools/check_layers.py
 say clang-tidy

@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <charconv>
 #include <climits>
+#include <cmath>
 #include <functional>
+#include <memory>
 #include <optional>
+#include <utf8proc.h>
 
 #include <hookline/core/json_repair.h>
 #include <hookline/core/log.h>
@@ -52,13 +55,25 @@ void for_each_line(const fs::path& file, const std::function<void(std::string_vi
   }
 }
 
-/// Spreadsheets write "3.0" for 3.
+/// Spreadsheets write "3.0" for 3, and NumPy "3.0e+00".
 std::optional<int32_t> whole_number(std::string_view text) {
-  int32_t number = 0;
+  double number = 0;
   const auto [end, fault] = std::from_chars(text.data(), text.data() + text.size(), number);
-  const std::string_view rest = text.substr(end - text.data());
-  const bool is_whole = rest.empty() || (rest.starts_with('.') && rest.find_first_not_of('0', 1) == std::string::npos);
-  return fault == std::errc() && is_whole ? std::optional(number) : std::nullopt;
+  const bool is_whole = fault == std::errc() && end == text.data() + text.size() && number == std::floor(number);
+  return is_whole && std::abs(number) <= INT32_MAX ? std::optional(static_cast<int32_t>(number)) : std::nullopt;
+}
+
+/// How a name that was written on another system may be spelled here: Windows has backslashes, and macOS stores a
+/// letter and its accent apart.
+std::vector<std::string> other_spellings(std::string name) {
+  std::ranges::replace(name, '\\', '/');
+  std::vector<std::string> spellings{name};
+  for (const auto normalize : {utf8proc_NFC, utf8proc_NFD}) {
+    const std::unique_ptr<uint8_t, void (*)(void*)> text(normalize(reinterpret_cast<const uint8_t*>(name.c_str())),
+                                                         std::free);
+    if (text) spellings.emplace_back(reinterpret_cast<const char*>(text.get()));
+  }
+  return spellings;
 }
 
 /// Such as .DS_Store, the ._ copies that macOS leaves in archives, and .ipynb_checkpoints.
@@ -127,6 +142,9 @@ void ImageList::add_list(const fs::path& file, const fs::path& folder, const Syn
   OrderedMap<int32_t> named;
   for (int32_t label = 0; const std::string& name : syntax.classes) named.set(name, label++);
   add_source(file, folder);
+  std::error_code unreadable;
+  if (const uint64_t bytes = fs::file_size(file, unreadable); bytes <= kLargestList)
+    paths_.reserve(paths_.size() + bytes);
   for_each_line(file, [&](std::string_view line, uint32_t number) {
     const auto is_separator = [&](char c) { return syntax.separators.find(c) != std::string::npos; };
     while (!line.empty() && is_separator(line.back())) line.remove_suffix(1);
@@ -207,9 +225,13 @@ void ImageList::keep(const std::vector<bool>& is_kept) {
 fs::path ImageList::path(int64_t index) const {
   const Entry& entry = entries_[index];
   const fs::path& folder = sources_[entry.source].folder;
-  std::string name = paths_.substr(entry.offset, entry.length);
-  // A list that was written on Windows.
-  if (contains(name, "\\") && !fs::exists(folder / name)) std::ranges::replace(name, '\\', '/');
+  const std::string name = paths_.substr(entry.offset, entry.length);
+  const bool is_plain = std::ranges::none_of(name, [](unsigned char c) { return c == '\\' || c > 127; });
+  std::error_code ignored;
+  if (is_plain || fs::exists(folder / name, ignored)) return folder / name;
+  for (const std::string& spelling : other_spellings(name)) {
+    if (fs::exists(folder / spelling, ignored)) return folder / spelling;
+  }
   return folder / name;
 }
 

@@ -49,7 +49,8 @@ TEST_F(ImageFiles, ACropDecodedAloneHasTheWholeImagesPixels) {
 
 TEST_F(ImageFiles, ListsMeanTheSameHoweverTheyWereSaved) {
   for (const std::string text :
-       {"plain.jpg 3\nCafé au lait.JPEG 10\n", "\xEF\xBB\xBFplain.jpg\t3\r\n\r\n  Café au lait.JPEG  10 \r\n\r\n",
+       {"plain.jpg 3\nCafé au lait.JPEG 10\n", "plain.jpg 3\nCafe\xCC\x81 au lait.JPEG 1.0e+01",
+        "\xEF\xBB\xBFplain.jpg\t3\r\n\r\n  Café au lait.JPEG  10 \r\n\r\n",
         ".\\plain.jpg,3.0,\r\"Café au lait.JPEG\",10,\r,,"}) {
     EXPECT_THAT(labels_of(*open_list(text)), ElementsAre(3, 10)) << text;
   }

@@ -64,6 +64,19 @@ TEST_F(ImageTraining, AViTUnderFsdpEqualsDdpAndItsTokensAreNotDecayed) {
     EXPECT_EQ(end.equal(start.at(name).tensor()), name.ends_with(".cls_token") || name.ends_with(".pos_embed")) << name;
 }
 
+TEST_F(ImageTraining, ConvolutionalBlocksUnderFsdpEqualDdp) {
+  for (const auto& [backbone, width] :
+       {std::pair{R"("ResNetV1d", "depth": 10, "base_channels": 4, "frozen_stages": 1)", 32},
+        {R"("VGG", "depth": 11, "num_stages": 2, "with_cp": true)", 128},
+        {R"("MobileNetV2", "widen_factor": 0.1, "out_indices": 2, "with_cp": true)", 8}}) {
+    const Strings options{"model.backbone=null", concat(R"(model.backbone={"type": )", backbone, "}"),
+                          "optimizer.lr=0.001",  concat("model.head.in_channels=", width),
+                          "runner.max_epochs=1", "find_unused_parameters=true"};
+    write_file("exp.json", to_json(fresh(kSmallResNet, options).peek()));
+    EXPECT_LT(distance(all_tensors(train_job(kFsdp, "fsdp")), all_tensors(train_job(kDdp, "ddp"))), 1e-5) << backbone;
+  }
+}
+
 TEST_F(ImageTraining, AnMmengineCommandMayHaveAnythingForItsUnreadSeed) {
   const Value dataset = fresh(kSmallVit).peek().at("data").at("train");
   write_file("exp.json", to_json(one_batch_recipe("mmengine", parse_json(kSmallVit), dataset, 4).peek()));

@@ -61,4 +61,7 @@ def load_checkpoint(module: nn.Module, file: str | os.PathLike[str]) -> None:
     if not own <= weights.keys():
         weights = {name.removeprefix("backbone."): weights[name] for name in weights if name.startswith("backbone.")}
     # mmcv's EMAHook keeps its second set of weights beside the first.
-    module.load_state_dict({name: weights[name] for name in weights if name in own or not name.startswith("ema_")})
+    weights = {name: weights[name] for name in weights if name in own or not name.startswith("ema_")}
+    # Where the names are equal there is nothing left to be strict about, and MMPreTrain's SwinV2 fails on its own
+    # state_dict, from which it removes some tables while loading.
+    module.load_state_dict(weights, strict=weights.keys() != own)

@@ -1,7 +1,7 @@
 """Lets code such as Swin's, which finds the batch size as `int(windows / count)`, be traced for any batch size.
 
-Python's `int` would fix the size. PyTorch's own symbolic truncation keeps it free, but the expressions nest from layer to
-layer until tracing takes hours. So a multiple of the batch size is recognised, and written as one.
+Python's `int` would fix the size. PyTorch's own symbolic truncation keeps it free, but the expressions nest from layer
+to layer until tracing all but stops. So a multiple of the batch size is recognised, and written as one.
 """
 
 from __future__ import annotations
