@@ -5,6 +5,7 @@ It exits 0 only if the losses and the weights agree to 1e-4. Times and memory ar
 
 import argparse
 import json
+import shutil
 import statistics
 import subprocess
 import sys
@@ -94,27 +95,31 @@ def prepare(case: Case, folder: Path) -> nn.Module:
     return model
 
 
-def compare(binary: Path, name: str, folder: Path) -> bool:
+def compare(binary: Path, name: str, folder: Path, rounds: int) -> bool:
     model = prepare(make_case(name), folder)
-    our_peak = peak_megabytes([str(binary), "train", "exp.json", "--work-dir", "run"], folder)
-    their_peak = peak_megabytes(
-        [sys.executable, str(Path(__file__).resolve()), str(binary), "--in-python", name], folder
-    )
+    in_python = [sys.executable, str(Path(__file__).resolve()), str(binary), "--in-python", name]
+    our_seconds: list[float] = []
+    their_seconds: list[float] = []
+    for _ in range(rounds):
+        shutil.rmtree(folder / "run", ignore_errors=True)
+        our_peak = peak_megabytes([str(binary), "train", "exp.json", "--work-dir", "run"], folder)
+        their_peak = peak_megabytes(in_python, folder)
+        theirs = torch.load(folder / "python.pth")
+        lines = next(folder.glob("run/*.log.json")).read_text().splitlines()
+        records = [record for record in map(json.loads, lines) if record.get("mode") == "train"]
+        # The first step warms up, and the last has another shape.
+        our_seconds += [record["time"] for record in records[1:-1]]
+        their_seconds += theirs["seconds"][1:-1]
 
-    theirs = torch.load(folder / "python.pth")
     ours = torch.load(folder / "run/epoch_1.pth")["state_dict"]
     load_checkpoint(model, folder / "run/epoch_1.pth")
     assert list(ours) == list(theirs["state_dict"])
-    lines = next(folder.glob("run/*.log.json")).read_text().splitlines()
-    records = [record for record in map(json.loads, lines) if record.get("mode") == "train"]
     losses = torch.tensor([[record["loss"], loss] for record, loss in zip(records, theirs["losses"], strict=True)])
     loss_gap = float(losses.diff().abs().max())
     weight_gap = float(
         torch.stack([(ours[key].double() - value).abs().max() for key, value in theirs["state_dict"].items()]).max()
     )
-    # The first step warms up, and the last has another shape.
-    our_step = statistics.median(record["time"] for record in records[1:-1])
-    their_step = statistics.median(theirs["seconds"][1:-1])
+    our_step, their_step = statistics.median(our_seconds), statistics.median(their_seconds)
     agrees = loss_gap <= TOLERANCE and weight_gap <= TOLERANCE
     print(
         f"{name:34} {loss_gap:8.0e} {weight_gap:8.0e} {1e3 * our_step:7.0f} {1e3 * their_step:7.0f} "
@@ -130,6 +135,7 @@ def main() -> int:
     parser.add_argument("binary", type=Path)
     parser.add_argument("names", nargs="*", help=f"of {', '.join(ALL)}; the default is two small models")
     parser.add_argument("--all", action="store_true")
+    parser.add_argument("--rounds", type=int, default=1, help="runs each side so often in turn, for steadier times")
     parser.add_argument("--in-python", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.in_python:
@@ -141,7 +147,7 @@ def main() -> int:
     for name in ALL if options.all else options.names or SMALL:
         with tempfile.TemporaryDirectory() as folder:
             try:
-                failures += not compare(options.binary.resolve(), name, Path(folder))
+                failures += not compare(options.binary.resolve(), name, Path(folder), options.rounds)
             except (ExportError, subprocess.CalledProcessError) as error:
                 print(f"{name:34} FAILED: {error}", flush=True)
                 failures += 1
