@@ -15,7 +15,7 @@ namespace {
 /// Minor versions only add fields, and a field that is not known is refused where it is met.
 constexpr int64_t kSchemaMajor = 8;
 
-const std::filesystem::path& readable(const std::filesystem::path& file) {
+std::filesystem::path readable(const std::filesystem::path& file) {
   ByteReader::of_file(file);
   return file;
 }

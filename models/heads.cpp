@@ -82,7 +82,7 @@ class WeightedHead : public ClsHead {
   std::optional<int64_t> classes() const override { return classes_; }
 
  protected:
-  const at::Tensor& checked(const at::Tensor& features) const {
+  at::Tensor checked(const at::Tensor& features) const {
     if (features.dim() == 2 && features.size(1) == inputs_) return features;
     throw Error(concat("the head takes ", inputs_, " features a sample, and got a batch of shape ", features.sizes(),
                        features.dim() == 4 ? "; add a GlobalAveragePooling neck" : "; correct its in_channels"));

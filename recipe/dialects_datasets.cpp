@@ -52,7 +52,7 @@ Config translate_mmengine_dataset(Config dataset) {
 /// torchvision resizes with Pillow, and takes Pillow's numbers for the filters.
 Config with_pillow(const Config& step) {
   const std::vector<const char*> filters{"nearest", "lanczos", "bilinear", "bicubic", "box", "hamming"};
-  const Config pillow = step.with_default("backend", "pillow");
+  Config pillow = step.with_default("backend", "pillow");
   if (!step.peek().get("interpolation").is_number()) return pillow;
   const auto number = step.get<size_t>("interpolation");
   step.require(number < filters.size(), "interpolation", "must be a filter's name, or Pillow's number from 0 to 5");

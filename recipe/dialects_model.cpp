@@ -104,7 +104,7 @@ Config translate_easycv_backbone(const Config& model) {
 }
 
 Config translate_easycv_loss(const Config& head) {
-  const Config loss = head.section("loss_config").with_default("type", "CrossEntropyLossWithLabelSmooth");
+  Config loss = head.section("loss_config").with_default("type", "CrossEntropyLossWithLabelSmooth");
   const bool is_smoothed = head.get("label_smooth", 0.0) > 0;
   const std::string type = type_of(loss);
   head.require(!is_smoothed || type == "CrossEntropyLossWithLabelSmooth", "label_smooth",

@@ -55,7 +55,7 @@ struct Taps {
     std::vector<double> exact(count);
     for (int i = 0; i < outputs; ++i) {
       const double centre = (i + 0.5) * step;
-      first[i] = std::clamp(static_cast<int>(centre - radius + 0.5), 0, inputs - count);
+      first[i] = std::clamp(cvFloor(centre - radius + 0.5), 0, inputs - count);
       for (int k = 0; k < count; ++k) exact[k] = filter_weight(filter, (first[i] + k - centre + 0.5) * (1 / stretch));
       const double sum = std::accumulate(exact.begin(), exact.end(), 0.0);
       for (const double weight : exact)

@@ -183,7 +183,8 @@ ImageStep::Edit read_random_flip(const Config& config) {
   return [directions, chances](Picture& picture, Random& random) {
     double draw = random.uniform();
     for (size_t i = 0; i < directions.size(); ++i) {
-      if ((draw -= chances[i]) >= 0) continue;
+      draw -= chances[i];
+      if (draw >= 0) continue;
       cv::Mat flipped;
       cv::flip(picture.pixels(), flipped, directions[i]);
       return picture.replace(flipped);

@@ -125,8 +125,8 @@ class VisionTransformer final : public StagedBackbone {
         projection_(missing(0) + missing(1) > 0 ? at::constant_pad_nd(images, {0, missing(1), 0, missing(0)}) : images);
     grid_ = {map.size(2), map.size(3)};
     const at::Tensor positions = resized(positions_, options_.grid, grid_);
-    std::vector<at::Tensor> tokens;
-    for (const at::Tensor& token : extra_tokens_) tokens.push_back(token.expand({images.size(0), -1, -1}));
+    std::vector<at::Tensor> tokens = extra_tokens_;
+    for (at::Tensor& token : tokens) token = token.expand({images.size(0), -1, -1});
     tokens.push_back(map.flatten(2).transpose(1, 2));
     if (options_.places_extra_tokens) return at::cat(tokens, 1) + positions;
     tokens.back() = tokens.back() + positions;

@@ -127,7 +127,7 @@ void keep_results(const Graph::Step& step, torch::jit::Stack& stack, Values& val
   for (size_t i = 0; i < step.results.size(); ++i) {
     const Graph::Result& result = step.results[i];
     for (size_t k = 0; k < result.slots.size(); ++k)
-      values[result.slots[k]] = result.is_list ? stack.at(i).toList().get(k) : std::move(stack.at(i));
+      values[result.slots[k]] = result.is_list ? stack.at(i).toList().get(k) : stack.at(i);
   }
   stack.clear();
 }

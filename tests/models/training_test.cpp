@@ -143,7 +143,7 @@ struct MixedBatch final : Backbone, Loss {
 
 TEST(BatchMixer, LabelsHaveTheSharesThatThePixelsHave) {
   const auto registries = builtin_registries();
-  const auto seen = std::make_shared<MixedBatch>();
+  auto seen = std::make_shared<MixedBatch>();
   const auto give = [&](const Config& /*config*/, const Registries& /*all*/) { return [&] { return seen; }; };
   registries->backbones.add("Seen", give);
   registries->losses.add("Seen", give);
