@@ -54,8 +54,8 @@ Grid read_grid(const Config& config, const char* key, int64_t fallback) {
 
 std::vector<TransformerBlock> read_blocks(const Config& config, VitKind kind, bool has_flat_names) {
   const VitSize size = read_arch(config, kind);
-  const double layer_scale = config.get("layer_scale_init_value", kind == VitKind::deit3 ? 1e-5 : 0.0);
-  const bool scales = config.get("use_layer_scale", true);
+  const bool scales = config.get("use_layer_scale", kind == VitKind::deit3 || config.has("layer_scale_init_value"));
+  const double layer_scale = config.get("layer_scale_init_value", 1e-5);
   const Config per_layer = config.section("layer_cfgs");
   const Config norm = config.section("norm_cfg");
   TransformerBlock block{
