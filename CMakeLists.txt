@@ -9,6 +9,7 @@ option(HOOKLINE_DEVELOP "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL}
 option(HOOKLINE_FUZZ "Build the fuzz targets; needs clang" OFF)
 option(HOOKLINE_UNITY "Compile each folder as one file: a faster first build, and slower rebuilds" OFF)
 option(HOOKLINE_WERROR "Treat warnings as errors" OFF)
+set(HOOKLINE_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize; needs clang")
 set(HOOKLINE_TEST_PYTHON python3 CACHE STRING "A Python with torch, for the tests that compare with it")
 set(HOOKLINE_DASHBOARDS_PYTHON "" CACHE STRING "A Python with tensorboard and mlflow; without one their test is left out")
 
@@ -45,7 +46,9 @@ set(dependencies OpenMP::OpenMP_CXX Threads::Threads Iconv::Iconv ZLIB::ZLIB nlo
   hookline_deps::zip ${CMAKE_DL_LIBS})
 # A user's linker need not find our private dependencies: the library knows where they are at run time.
 target_link_options(hookline INTERFACE LINKER:--allow-shlib-undefined)
-target_link_options(hookline PRIVATE LINKER:--no-undefined)
+if(NOT HOOKLINE_SANITIZE)  # A sanitizer's runtime is in the program.
+  target_link_options(hookline PRIVATE LINKER:--no-undefined)
+endif()
 target_link_libraries(hookline PUBLIC LibTorch::LibTorch PRIVATE ${dependencies} spdlog::spdlog)
 
 list(TRANSFORM folders APPEND "/*.cpp" OUTPUT_VARIABLE patterns)

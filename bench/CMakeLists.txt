@@ -1,4 +1,4 @@
-foreach(name IN ITEMS update half)
+foreach(name IN ITEMS bare half update)
   add_executable(bench_${name} ${name}.cpp)
   hookline_compile_settings(bench_${name})
   target_link_libraries(bench_${name} PRIVATE hookline OpenMP::OpenMP_CXX)

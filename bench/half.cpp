@@ -105,10 +105,5 @@ bool report() {
 }  // namespace
 
 int main(int argc, char** argv) {
-  try {
-    return report() || argc < 2 || std::string_view(argv[1]) != "--check" ? 0 : 1;
-  } catch (const std::exception& error) {
-    std::cerr << error.what() << '\n';
-    return 1;
-  }
+  return bench::reporting_errors([&] { return report() || argc < 2 || std::string_view(argv[1]) != "--check" ? 0 : 1; });
 }

@@ -1,23 +1,18 @@
-"""The image pipeline: its speed on one core beside MMPreTrain's, a very long list, and memory over many epochs."""
+"""The image pipeline: its speed on one core beside MMPreTrain's, and its memory."""
 
 import importlib
 import json
 import os
-import statistics
-import subprocess
-import sys
-import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from measure import peak_megabytes
+from comparison import OURS, Comparison
+from trainers import Bench, Json, Setting, Side
 
 IMAGES = 512
 BATCH = 32
-ROUNDS = 5
-Json = dict[str, Any]
 
 
 def write_photos(folder: Path) -> None:
@@ -35,30 +30,26 @@ def pipeline(**resizing: str) -> list[Json]:
     return [{"type": "LoadImageFromFile"}, crop, {"type": "RandomFlip", "prob": 0.5}, {"type": "PackInputs"}]
 
 
-def command(
-    binary: Path, folder: Path, steps: list[Json], length: Json, workers: int, list_file: str = "list.txt"
-) -> list[str]:
+def reading(steps: list[Json], length: Json, setting: Setting, list_file: str = "list.txt") -> Side:
     dataset = {"type": "CustomDataset", "ann_file": list_file, "pipeline": steps}
     recipe = {
         "model": {"type": "MLP", "dims": [3 * 224 * 224, 2]},
-        "train_dataloader": {"batch_size": BATCH, "num_workers": workers, "dataset": dataset},
+        "train_dataloader": {"batch_size": BATCH, "dataset": dataset},
         "optim_wrapper": {"optimizer": {"type": "SGD", "lr": 0}},
         "train_cfg": length,
         "default_hooks": {"checkpoint": None, "logger": {"interval": IMAGES // BATCH}},
-        "work_dir": tempfile.mkdtemp(dir=folder),
     }
-    (folder / "exp.json").write_text(json.dumps(recipe))
-    return [str(binary), "train", "exp.json", "--device", "cpu"]
+    return Side(OURS, recipe, setting)
 
 
-def our_speed(binary: Path, folder: Path, steps: list[Json]) -> float:
-    run = command(binary, folder, steps, {"max_epochs": 2}, workers=0)
-    subprocess.check_output(run, cwd=folder, env={**os.environ, "OMP_NUM_THREADS": "1"})
-    work = Path(json.loads((folder / "exp.json").read_text())["work_dir"])
-    return BATCH / float(json.loads(next(work.glob("*.log.json")).read_text().splitlines()[-1])["data_time"])
+def our_time(bench: Bench, steps: list[Json]) -> float:
+    """It includes putting the images into a batch, which theirs does not."""
+    bench.run(reading(steps, {"max_epochs": 2}, Setting(threads=1, workers=0)))
+    last_line = next(bench.folder.glob("work/*.log.json")).read_text().splitlines()[-1]
+    return 1000 * float(json.loads(last_line)["data_time"]) / BATCH
 
 
-def their_speed(folder: Path, steps: list[Json]) -> float:
+def their_time(folder: Path, steps: list[Json]) -> float:
     importlib.import_module("cv2").setNumThreads(0)
     importlib.import_module("torch").set_num_threads(1)
     importlib.import_module("mmpretrain.utils").register_all_modules()
@@ -67,32 +58,27 @@ def their_speed(folder: Path, steps: list[Json]) -> float:
     start = time.perf_counter()
     for i in range(IMAGES):
         dataset[i]
-    return IMAGES / (time.perf_counter() - start)
+    return 1000 * (time.perf_counter() - start) / IMAGES
 
 
-def main(binary: Path, folder: Path) -> None:
-    write_photos(folder)
-    print(f"JPEGs of {statistics.mean(file.stat().st_size for file in folder.glob('*.jpg')) / 1e3:.0f} kB")
-    for name, steps in (
-        ("OpenCV bilinear", pipeline()),
-        ("Pillow bicubic", pipeline(backend="pillow", interpolation="bicubic")),
+def jpeg_pipelines(bench: Bench) -> Iterator[Comparison]:
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    write_photos(bench.folder)
+    for name, steps, target in (
+        ("OpenCV's bilinear", pipeline(), 1.4),
+        ("Pillow's bicubic", pipeline(backend="pillow", interpolation="bicubic"), 1.8),
     ):
-        rounds = [(our_speed(binary, folder, steps), their_speed(folder, steps)) for _ in range(ROUNDS)]
-        ours, theirs = (statistics.median(side) for side in zip(*rounds, strict=True))
-        print(f"{name}: {ours:.0f} images/s, and {theirs:.0f} in MMPreTrain: {ours / theirs:.2f} times")
+        rounds = [(our_time(bench, steps), their_time(bench.folder, steps)) for _ in range(3 * bench.rounds)]
+        samples = dict(zip((OURS, "MMPreTrain"), map(list, zip(*rounds, strict=True)), strict=True))
+        yield Comparison(f"A JPEG, cropped with {name} and flipped, ms", samples, {"MMPreTrain": target})
 
-    for epochs in 2, 20:
-        peak = peak_megabytes(command(binary, folder, pipeline(), {"max_epochs": epochs}, workers=2), folder)
-        print(f"{epochs} epochs: {peak:.0f} MB at the peak")
 
-    with (folder / "long.txt").open("w") as lines:
+def memory(bench: Bench) -> Iterator[Comparison]:
+    write_photos(bench.folder)
+    sides = {f"{epochs} epochs": reading(pipeline(), {"max_epochs": epochs}, Setting(workers=2)) for epochs in (20, 2)}
+    yield Comparison("JPEGs, peak memory, MB", {name: [bench.run(side).peak_megabytes] for name, side in sides.items()}, {})
+    with (bench.folder / "long.txt").open("w") as lines:
         lines.writelines(f"./././././././././././././{i % IMAGES}.jpg {i % 2}\n" for i in range(10_000_000))
-    start = time.perf_counter()
-    peak = peak_megabytes(command(binary, folder, pipeline(), {"max_iters": 1}, 1, "long.txt"), folder)
-    size = (folder / "long.txt").stat().st_size / 1e6
-    print(f"10 million lines, {size:.0f} MB: {time.perf_counter() - start:.1f} s for one iteration, {peak:.0f} MB")
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        main(Path(sys.argv[1]).resolve(), Path(scratch))
+    run = bench.run(reading(pipeline(), {"max_iters": 1}, Setting(), "long.txt"))
+    yield Comparison("One iteration on a list of 10 million lines, s", {OURS: [run.seconds]}, {})
+    yield Comparison("The same: peak memory, MB", {OURS: [run.peak_megabytes]}, {})

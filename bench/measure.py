@@ -1,15 +1,66 @@
-"""Runs a command, and measures it."""
+"""Runs a command, and measures it from outside, so that every trainer is timed by the same clock."""
 
+import os
+import re
 import subprocess
 import sys
+import time
+from collections import deque
+from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
+
+LOSS = re.compile(r"\bloss: ([^\s,]+)")
+
+
+@dataclass
+class Mark:
+    """The arrival of a line that logs a training loss."""
+
+    seconds: float
+    loss: float
+    megabytes: float
+
+
+@dataclass
+class Run:
+    seconds: float
+    # Of the process or of its largest child, not of their sum. It is never below the caller's own size.
+    peak_megabytes: float
+    marks: list[Mark]
+
+    def gaps(self) -> list[float]:
+        """The seconds between marks. What comes before the first is the start and the warm-up."""
+        return [after.seconds - before.seconds for before, after in pairwise(self.marks)]
+
+
+def resident_megabytes(process: int) -> float:
+    return int(Path(f"/proc/{process}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
+
+
+def watch(command: list[str], folder: Path, environment: dict[str, str] | None = None) -> Run:
+    marks = []
+    tail: deque[str] = deque(maxlen=30)
+    start = time.perf_counter()
+    with subprocess.Popen(
+        command, cwd=folder, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    ) as process:
+        assert process.stdout
+        for line in process.stdout:
+            tail.append(line)
+            if found := LOSS.search(line):
+                marks.append(Mark(time.perf_counter() - start, float(found[1]), resident_megabytes(process.pid)))
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode != 0:
+        raise RuntimeError(f"{' '.join(command)} ended with {process.returncode}:\n{''.join(tail)}")
+    return Run(time.perf_counter() - start, usage.ru_maxrss / 1024, marks)
 
 
 def peak_megabytes(command: list[str], folder: Path) -> float:
-    """The largest resident set of the process or of any of its children, which the kernel keeps."""
-    # Through a small process, since a child starts with the resident set that its parent had.
-    measure = (
-        "import resource, subprocess, sys; subprocess.check_output(sys.argv[1:]);"
-        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-    )
-    return int(subprocess.check_output([sys.executable, "-c", measure, *command], cwd=folder)) / 1024
+    """For a caller that is large itself: it goes through a small process."""
+    return float(subprocess.check_output([sys.executable, Path(__file__).resolve(), *command], cwd=folder))
+
+
+if __name__ == "__main__":
+    print(watch(sys.argv[1:], Path.cwd()).peak_megabytes)

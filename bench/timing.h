@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <iostream>
 #include <vector>
 
 namespace hookline::bench {
@@ -16,6 +17,17 @@ double milliseconds(const Action& action) {
 inline double median(std::vector<double> values) {
   std::ranges::sort(values);
   return values[values.size() / 2];
+}
+
+/// Runs a `main`, and turns what it throws into a message and a status.
+template <class Action>
+int reporting_errors(const Action& action) {
+  try {
+    return action();
+  } catch (const std::exception& error) {
+    std::cerr << error.what() << '\n';
+    return 1;
+  }
 }
 
 }  // namespace hookline::bench

@@ -69,11 +69,8 @@ void serve(const std::vector<std::string>& arguments) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  try {
+  return bench::reporting_errors([&] {
     serve({argv + 1, argv + argc});
     return 0;
-  } catch (const std::exception& error) {
-    std::cerr << error.what() << '\n';
-    return 1;
-  }
+  });
 }

@@ -1,15 +1,19 @@
-"""Times unscale + clip + AdamW on ViT-B's parameters, ours and PyTorch's in turn."""
+"""Times unscale + clip + AdamW on ViT-B's parameters, ours and PyTorch's in turn.
 
-import argparse
-import statistics
+As a script it takes the path of bench_update, and measures on a GPU.
+"""
+
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import torch
+from comparison import OURS, Comparison
+from trainers import Bench
 
 TARGETS = {"PyTorch, default": 4.0, "PyTorch, fused=True": 1.25}
+FLOOR = "only touching the memory"
 WARM_UP_ROUNDS = 3
 
 
@@ -48,7 +52,7 @@ def pytorch_timer(device: str, fused: bool | None) -> Callable[[], float]:
 
 def measure(binary: str, device: str, rounds: int) -> dict[str, list[float]]:
     timers = dict(zip(TARGETS, (pytorch_timer(device, None), pytorch_timer(device, True)), strict=True))
-    times: dict[str, list[float]] = {name: [] for name in ("hookline", "touching the memory", *timers)}
+    times: dict[str, list[float]] = {name: [] for name in (OURS, FLOOR, *timers)}
     command = [binary, device, *map(str, vit_b_sizes())]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1) as ours:
         assert ours.stdin and ours.stdout
@@ -57,8 +61,8 @@ def measure(binary: str, device: str, rounds: int) -> dict[str, list[float]]:
         for _ in range(WARM_UP_ROUNDS + rounds):
             ours.stdin.write("\n")
             update, floor = map(float, ours.stdout.readline().split())
-            times["hookline"].append(update)
-            times["touching the memory"].append(floor)
+            times[OURS].append(update)
+            times[FLOOR].append(floor)
             time.sleep(pause)
             for name, timer in timers.items():
                 times[name].append(timer())
@@ -66,24 +70,16 @@ def measure(binary: str, device: str, rounds: int) -> dict[str, list[float]]:
     return {name: values[WARM_UP_ROUNDS:] for name, values in times.items() if any(values)}
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("binary", help="build/bin/bench_update")
-    parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
-    parser.add_argument("--rounds", type=int, default=15)
-    parser.add_argument("--check", action="store_true", help="exit with 1 if a ratio is below its CPU target")
-    options = parser.parse_args()
-    times = measure(options.binary, options.device, options.rounds)
-    where = torch.cuda.get_device_name() if options.device == "cuda" else f"{torch.get_num_threads()} threads"
-    print(f"{sum(vit_b_sizes()) / 1e6:.1f} M parameters, {where}, PyTorch {torch.__version__}")
-    misses = 0
-    for name, values in times.items():
-        median = statistics.median(values)
-        ratio = median / statistics.median(times["hookline"])
-        print(f"{name:22}{median:8.2f} ms ({min(values):.2f} to {max(values):.2f}), {ratio:.2f} times ours")
-        misses += ratio < TARGETS.get(name, 0)
-    return int(options.check and misses > 0)
+def compared(binary: str, device: str, rounds: int) -> Comparison:
+    """The targets are for a CPU."""
+    targets = {**TARGETS, FLOOR: 1 / 1.2} if device == "cpu" else {}
+    return Comparison("Unscale, clip and AdamW on ViT-B, ms", measure(binary, device, rounds), targets)
+
+
+def compare(bench: Bench) -> Iterator[Comparison]:
+    yield compared(str(bench.programs / "bench_update"), "cpu", 5 * bench.rounds)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}")
+    print(compared(sys.argv[1], "cuda", rounds=100))

@@ -14,6 +14,11 @@ function(hookline_compile_settings target)
     # These two misfire inside libstdc++ and LibTorch when GCC optimises.
     "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-restrict;-Wno-maybe-uninitialized>"
     "$<$<COMPILE_LANG_AND_ID:CXX,Clang>:SHELL:-Xclang -fno-pch-timestamp>")
+  if(HOOKLINE_SANITIZE)
+    target_compile_options(${target} PRIVATE -O1 -gline-tables-only -fno-omit-frame-pointer
+      -fsanitize=${HOOKLINE_SANITIZE} -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
+    target_link_options(${target} PRIVATE -fsanitize=${HOOKLINE_SANITIZE})
+  endif()
   if(HOOKLINE_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
     set_target_properties(${target} PROPERTIES CXX_COMPILER_LAUNCHER "${HOOKLINE_CCACHE}")
   endif()

@@ -55,7 +55,7 @@ check() {
   # Without this, every test below would skip, and the check would pass.
   "$work/bin/hookline" check "$root/configs/lenet5_fashion_mnist.json" --cfg-options device=cuda
   ctest --test-dir "$work" --output-on-failure --no-tests=error --parallel 8 --tests-regex '/cuda'
-  "$python" "$root/bench/update.py" "$work/bin/bench_update" --device cuda --rounds 100
+  "$python" "$root/bench/update.py" "$work/bin/bench_update"
   say "The GPU check passed in $SECONDS seconds"
 }
 

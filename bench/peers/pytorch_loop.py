@@ -1,0 +1,64 @@
+"""A plain, tuned loop: finished samples in memory, a fused optimizer, bucket views, and no checks or hooks."""
+
+import argparse
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import torch
+from plain_parts import ArrayDataset, Mlp
+
+
+def build_model(options: dict[str, Any]) -> torch.nn.Module:
+    if options["type"] == "MLP":
+        return Mlp(options["dims"], options.get("act_cfg"), options.get("norm_cfg"))
+    from mmpretrain.models import build_classifier  # Only for its layers, which are PyTorch's own.
+
+    model: torch.nn.Module = build_classifier(options)
+    return model
+
+
+def train(recipe: dict[str, Any], amp: bool, layout: torch.memory_format) -> None:
+    rank, ranks = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
+    model = build_model(recipe["model"])
+    model.load_state_dict(torch.load(recipe["load_from"])["state_dict"])
+    torch.nn.Module.to(model, memory_format=layout)  # type: ignore[call-overload]
+    if ranks > 1:
+        torch.distributed.init_process_group("gloo")
+        model = torch.nn.parallel.DistributedDataParallel(model, broadcast_buffers=False, gradient_as_bucket_view=True)
+    options = recipe["optim_wrapper"]["optimizer"]
+    optimizer = getattr(torch.optim, options.pop("type"))(model.parameters(), fused=True, **options)
+    scaler = torch.amp.GradScaler("cpu", enabled=amp)
+    data = ArrayDataset("x.npy", "y.npy")
+    order = torch.randperm(len(data), generator=torch.Generator().manual_seed(0))[rank::ranks]
+    inputs = data.inputs[order].contiguous(memory_format=layout if data.inputs.dim() == 4 else torch.contiguous_format)
+    size, interval = recipe["train_dataloader"]["batch_size"], recipe["default_hooks"]["logger"]["interval"]
+    batches = list(zip(inputs.split(size), data.labels[order].split(size), strict=True))
+    total = torch.zeros(())
+    for step, (samples, labels) in enumerate(batches[: recipe["train_cfg"]["max_iters"]], 1):
+        with torch.autocast("cpu", torch.float16, enabled=amp):
+            loss = torch.nn.functional.cross_entropy(model(samples), labels)
+        scaler.scale(loss).backward()
+        scaler.step(optimizer)
+        scaler.update()
+        optimizer.zero_grad()
+        total += loss.detach()
+        if step % interval == 0:
+            if ranks > 1:
+                torch.distributed.all_reduce(total)
+            if rank == 0:
+                print(f"loss: {total.item() / interval / ranks}", flush=True)
+            total.zero_()
+    if ranks > 1:
+        torch.distributed.destroy_process_group()
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("recipe", type=Path)
+    parser.add_argument("--amp", action="store_true")
+    parser.add_argument("--channels-last", action="store_true")
+    flags = parser.parse_args()
+    layout = torch.channels_last if flags.channels_last else torch.contiguous_format
+    train(json.loads(flags.recipe.read_text()), flags.amp, layout)

@@ -1,0 +1,11 @@
+#!/usr/bin/env bash
+# Builds hookline, installs the trainers that it replaces, and measures them side by side. See --help.
+set -euo pipefail
+source "$(dirname "$0")/peers.sh"
+
+use_toolchain
+configure release
+build hookline_command bench_bare bench_update
+install_peers
+"$root/tools/get_data.sh"
+with_peer mmengine "$root/bench/run.py" --programs "$build_dir/bin" "$@"

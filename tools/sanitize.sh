@@ -1,0 +1,22 @@
+#!/usr/bin/env bash
+# tools/sanitize.sh address|thread [CTEST OPTION...] runs the tests under ASan and UBSan, or under TSan.
+# It needs the conda route's clang.
+set -euo pipefail
+source "$(dirname "$0")/toolchain.sh"
+
+case ${1:-} in
+  address) checks=address,undefined ;;
+  thread) checks=thread ;;
+  *) die "usage: tools/sanitize.sh address|thread [CTEST OPTION...]" ;;
+esac
+HOOKLINE_UNITY=${HOOKLINE_UNITY:-ON} use_toolchain
+install_dashboards
+build_dir=$root/build-$1
+configure release "-DHOOKLINE_SANITIZE=$checks"
+build hookline_tests
+"$root/tools/get_data.sh"
+
+export UBSAN_OPTIONS=print_stacktrace=1
+# LibTorch is not instrumented, so TSan sees its copies and frees but not the atomics that order them.
+export TSAN_OPTIONS=halt_on_error=1:ignore_noninstrumented_modules=1
+ctest --test-dir "$build_dir" --output-on-failure --no-tests=error --parallel "$(nproc)" "${@:2}"
