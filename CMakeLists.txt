@@ -24,7 +24,7 @@ include(HooklinePlugin)
 set(HOOKLINE_INCLUDE_DIR "${PROJECT_BINARY_DIR}/include")
 file(MAKE_DIRECTORY "${HOOKLINE_INCLUDE_DIR}/hookline")
 set(folders core formats parallel optim data models runner hooks recipe)
-foreach(folder IN LISTS folders ITEMS tests)
+foreach(folder IN LISTS folders ITEMS tests tools)
   file(CREATE_LINK "${PROJECT_SOURCE_DIR}/${folder}" "${HOOKLINE_INCLUDE_DIR}/hookline/${folder}" SYMBOLIC)
 endforeach()
 
@@ -56,8 +56,8 @@ file(GLOB_RECURSE sources RELATIVE "${PROJECT_SOURCE_DIR}" CONFIGURE_DEPENDS ${p
 list(FILTER sources EXCLUDE REGEX "^optim/kernels/(cpu_kernels|cuda_)|^core/log\\.cpp|^parallel/groups\\.cpp")
 
 # These files use no tensors, and compile faster without the precompiled header than with it.
-set(tensor_free "^core/(config|json|problems|text)|^formats/(atomic|byte|zip|pickle|tfevents|download|tar)|^optim/(schedules|regex|loss_scaler)")
-string(APPEND tensor_free "|^runner/(hook|event|priority|log_buffer|folder_lock)|^recipe/(dialects|plot|plugins|python|report|results|training_log)")
+set(tensor_free "^core/(config|encoding|json|problems|text)|^formats/(atomic|byte|zip|pickle|tfevents|download|tar)|^optim/(schedules|regex|loss_scaler)")
+string(APPEND tensor_free "|^runner/(hook|event|heap|priority|log_buffer|folder_lock)|^recipe/(dialects|plot|plugins|python|report|results|training_log)")
 string(APPEND tensor_free "|^parallel/(membership|network|watchdog|rendezvous)")
 string(APPEND tensor_free "|^hooks/(early|iter_timer|mlflow|profiler|progress|signal|tensorboard|text_logger)")
 string(APPEND tensor_free "|^data/(images|transforms|datasets/image_list)")
@@ -81,7 +81,7 @@ target_link_libraries(hookline_log PRIVATE spdlog::spdlog)
 include(Kernels)
 include(Backends)
 
-add_executable(hookline_command tools/main.cpp)
+add_executable(hookline_command tools/arguments.cpp tools/main.cpp)
 add_executable(hookline::command ALIAS hookline_command)
 hookline_compile_settings(hookline_command)
 set_target_properties(hookline_command PROPERTIES OUTPUT_NAME hookline EXPORT_NAME command

@@ -76,7 +76,9 @@ def jpeg_pipelines(bench: Bench) -> Iterator[Comparison]:
 def memory(bench: Bench) -> Iterator[Comparison]:
     write_photos(bench.folder)
     sides = {f"{epochs} epochs": reading(pipeline(), {"max_epochs": epochs}, Setting(workers=2)) for epochs in (20, 2)}
-    yield Comparison("JPEGs, peak memory, MB", {name: [bench.run(side).peak_megabytes] for name, side in sides.items()}, {})
+    yield Comparison(
+        "JPEGs, peak memory, MB", {name: [bench.run(side).peak_megabytes] for name, side in sides.items()}, {}
+    )
     with (bench.folder / "long.txt").open("w") as lines:
         lines.writelines(f"./././././././././././././{i % IMAGES}.jpg {i % 2}\n" for i in range(10_000_000))
     run = bench.run(reading(pipeline(), {"max_iters": 1}, Setting(), "long.txt"))

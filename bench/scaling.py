@@ -77,10 +77,14 @@ def sharding(bench: Bench) -> Iterator[Comparison]:
     wrappers = {"FSDP": {"model_wrapper_cfg": {"type": "MMFullyShardedDataParallel"}}, "DDP": {}}
     for saves in True, False:
         recipe = saving_run(workloads.LARGE_MLP, batch=16, steps=6, saves=3)
-        recipe = merged(recipe, {"default_hooks": {"logger": {"interval": 1}} | ({} if saves else {"checkpoint": None})})
+        recipe = merged(
+            recipe, {"default_hooks": {"logger": {"interval": 1}} | ({} if saves else {"checkpoint": None})}
+        )
         for ranks, share in SHARDED_SHARES.items():
             idle = bench.run(Side(OURS, merged(recipe, {"model": {"dims": [2048, 2, 10]}}), ranks=ranks)).peak_megabytes
-            runs = {name: bench.run(Side(OURS, recipe | wrapper, Setting(), ranks)) for name, wrapper in wrappers.items()}
+            runs = {
+                name: bench.run(Side(OURS, recipe | wrapper, Setting(), ranks)) for name, wrapper in wrappers.items()
+            }
             peaks = {name: [run.peak_megabytes - idle] for name, run in runs.items()}
             title = f"An MLP of 84 M on {ranks} ranks, {'saving every 2 steps' if saves else 'without saving'}"
             yield Comparison(f"{title}: MB above an idle rank", peaks, {"DDP": 1 / share} if saves else {})

@@ -79,7 +79,12 @@ class Bench:
         if side.trainer == "PyTorch":
             torchrun = ["-m", "torch.distributed.run", f"--nproc-per-node={side.ranks}", "--master-addr=127.0.0.1"]
             loop = [str(PEER_SCRIPTS / "pytorch_loop.py"), "exp.json", *amp]
-            return [sys.executable, *torchrun * (side.ranks > 1), *loop, *["--channels-last"] * side.setting.channels_last]
+            return [
+                sys.executable,
+                *torchrun * (side.ranks > 1),
+                *loop,
+                *["--channels-last"] * side.setting.channels_last,
+            ]
         # In Python, as the peers insist on tuples.
         (self.folder / "exp.py").write_text("".join(f"{key} = {value!r}\n" for key, value in recipe.items()))
         package, options = {
@@ -122,4 +127,6 @@ class Turns:
     def compare(self, title: str, samples_of: Callable[[Run], list[float]], targets: dict[str, float]) -> Comparison:
         samples = {name: [value for run in runs for value in samples_of(run)] for name, runs in self.runs.items()}
         losses = {name: runs[-1].marks[-1].loss for name, runs in self.runs.items() if OURS in self.runs}
-        return Comparison(title, samples, targets, losses, {name: str(side.setting) for name, side in self.sides.items()})
+        return Comparison(
+            title, samples, targets, losses, {name: str(side.setting) for name, side in self.sides.items()}
+        )

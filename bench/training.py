@@ -74,7 +74,9 @@ def launch(bench: Bench) -> Iterator[Comparison]:
     recipes = short_lenets(steps=1, interval=1)
     peers = {name: Side(name, recipe, Setting(CORES, workers=0)) for name, recipe in recipes.items()}
     turns = bench.take_turns({OURS: Side(OURS, recipes["mmcv"]), **peers})
-    yield turns.compare("LeNet-5, launch to first update, s", lambda run: [run.marks[0].seconds], dict.fromkeys(peers, 5))
+    yield turns.compare(
+        "LeNet-5, launch to first update, s", lambda run: [run.marks[0].seconds], dict.fromkeys(peers, 5)
+    )
 
 
 def mlp_recipes(steps: int, interval: int) -> dict[str, Json]:
@@ -82,7 +84,8 @@ def mlp_recipes(steps: int, interval: int) -> dict[str, Json]:
     newer["param_scheduler"] |= {"step_size": steps // 2, "by_epoch": False}
     older = {
         "model": workloads.PARITY_MLP,
-        "data": {"samples_per_gpu": 8, "train": ARRAYS, "train_dataloader": {"sampler_cfg": {"type": "DistributedSampler"}}},
+        "data": {"samples_per_gpu": 8, "train": ARRAYS},
+        "sampler": {"type": "DistributedSampler"},
         "optimizer": SGD,
         "optimizer_config": {},
         "lr_config": {"policy": "step", "step": steps // 2, "by_epoch": False},
@@ -122,7 +125,9 @@ def resnet_step(bench: Bench) -> Iterator[Comparison]:
     ours = Side(OURS, on_data(stepping(workloads.RESNET18, SGD, 16, steps=12, interval=2), data))
     yield against_the_loop(bench, "ResNet-18, a step of 16", ours, LAYOUTS, 1)
     # So small a difference shows only if the two take turns step by step, in one process.
-    (bench.folder / "exp.json").write_text(json.dumps(merged(ours.recipe, {"train_cfg": {"max_iters": 20 * bench.rounds}})))
+    (bench.folder / "exp.json").write_text(
+        json.dumps(merged(ours.recipe, {"train_cfg": {"max_iters": 20 * bench.rounds}}))
+    )
     lines = subprocess.check_output([bench.programs / "bench_bare", "exp.json"], cwd=bench.folder, text=True)
     whole, bare = zip(*(map(float, line.split()) for line in lines.splitlines()[2:]), strict=True)
     samples = {OURS: list(whole), "bare forward and backward": list(bare)}

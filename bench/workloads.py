@@ -107,9 +107,8 @@ def shipped_lenet(generation: str, package: str) -> Json:
 def mmcv_lenet() -> Json:
     """As mmcls ships it, on Fashion-MNIST, and in the order of samples that the others have."""
     data = {"type": "FashionMNIST", "data_prefix": "."}
-    order = {"sampler_cfg": {"type": "DistributedSampler"}}
-    changes = {"data": {"train": data, "val": data, "train_dataloader": order}}
-    return merged(shipped_lenet("mmcv", "mmcls"), changes | {"custom_hooks": [{"type": "DistSamplerSeedHook"}]})
+    order = {"sampler": {"type": "DistributedSampler"}, "custom_hooks": [{"type": "DistSamplerSeedHook"}]}
+    return merged(shipped_lenet("mmcv", "mmcls"), {"data": {"train": data, "val": data}} | order)
 
 
 def mmengine_lenet() -> Json:

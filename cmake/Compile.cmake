@@ -16,7 +16,7 @@ function(hookline_compile_settings target)
     "$<$<COMPILE_LANG_AND_ID:CXX,Clang>:SHELL:-Xclang -fno-pch-timestamp>")
   if(HOOKLINE_SANITIZE)
     target_compile_options(${target} PRIVATE -O1 -gline-tables-only -fno-omit-frame-pointer
-      -fsanitize=${HOOKLINE_SANITIZE} -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
+      -fsanitize=${HOOKLINE_SANITIZE} -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS -DHOOKLINE_SANITIZE)
     target_link_options(${target} PRIVATE -fsanitize=${HOOKLINE_SANITIZE})
   endif()
   if(HOOKLINE_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)

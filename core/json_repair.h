@@ -8,9 +8,6 @@ namespace hookline {
 /// Strict JSON has no NaN or Infinity, so they reach the parser as strings that begin with this noncharacter.
 inline constexpr std::string_view kNonFiniteMark = "\xEF\xB7\x90";
 
-/// From UTF-8 with or without a BOM, UTF-16 or UTF-32.
-std::string to_utf8(std::string input);
-
 /// Turns JSON as people save it into strict UTF-8 JSON with the same line numbers. It takes a BOM, UTF-16, UTF-32,
 /// `//`, `/* */` and `#` comments, trailing commas, no-break spaces, Python's True, False, None, NaN and Infinity,
 /// and a bare {{_base_.key}}.

@@ -1,7 +1,6 @@
 #include <hookline/data/data_loader.h>
 
 #include <condition_variable>
-#include <cstring>
 #include <map>
 #include <mutex>
 #include <thread>
@@ -11,49 +10,12 @@
 #include <ATen/Parallel.h>
 #include <ATen/ops/arange.h>
 #include <ATen/ops/cat.h>
-#include <ATen/ops/empty.h>
 #include <ATen/ops/randperm.h>
 #include <omp.h>
 
+#include <hookline/data/collation.h>
+
 namespace hookline {
-namespace {
-
-Batch allocate_batch(const Sample& first, int64_t rows, bool is_pinned) {
-  if (first.empty()) throw Error("it has no fields");
-  Batch batch;
-  for (const auto& [name, field] : first) {
-    std::vector<int64_t> shape{rows};
-    shape.insert(shape.end(), field.sizes().begin(), field.sizes().end());
-    // An image's channels stay where they are in memory, which saves a transpose here and another in a convolution.
-    const bool is_channels_last =
-        field.dim() == 3 && !field.is_contiguous() && field.permute({1, 2, 0}).is_contiguous();
-    batch.set(name, at::empty(shape, field.options().pinned_memory(is_pinned && field.is_cpu()),
-                              is_channels_last ? at::MemoryFormat::ChannelsLast : at::MemoryFormat::Contiguous));
-  }
-  return batch;
-}
-
-void copy_into_row(const Sample& sample, const Batch& batch, int64_t row) {
-  if (sample.size() != batch.size()) {
-    throw Error(concat("its fields (", join(sample.keys()), ") differ from the batch's (", join(batch.keys()), ")"));
-  }
-  for (const auto& [name, field] : sample) {
-    const at::Tensor& rows = batch.at(name);
-    if (field.sizes() != rows.sizes().slice(1) || field.scalar_type() != rows.scalar_type()) {
-      throw Error(concat(in_quotes(name), " is ", field.scalar_type(), field.sizes(), " but ", rows.scalar_type(),
-                         rows.sizes().slice(1), " in the rest of the batch; bring all samples to one size and type"));
-    }
-    const bool is_same_layout =
-        rows.is_contiguous() ? field.is_contiguous() : field.strides() == rows.strides().slice(1);
-    if (field.is_cpu() && rows.is_cpu() && is_same_layout && field.numel() > 0) {
-      std::memcpy(static_cast<char*>(rows.data_ptr()) + row * field.nbytes(), field.const_data_ptr(), field.nbytes());
-    } else {
-      rows[row].copy_(field.detach());
-    }
-  }
-}
-
-}  // namespace
 
 /// The threads of one pass. They take batch numbers in order, and `take` hands the results out in order.
 class DataLoader::Prefetcher {

@@ -135,7 +135,8 @@ PretrainedWeights read_pretrained(const Config& config) {
   PretrainedWeights file{.checkpoint = config.get_optional<std::string>("checkpoint").value_or(""),
                          .prefix = config.get_optional<std::string>("prefix").value_or(""),
                          .place = config.where("checkpoint")};
-  config.get_optional<std::string>("map_location");  // Weights always go where the model is.
+  if (config.get_optional<std::string>("map_location"))
+    log_warning(config.where("map_location"), ": has no effect; weights go where the model is");
   config.require(is_url(file.checkpoint) || !contains(file.checkpoint, "://"), "checkpoint",
                  "must be a file or an http(s) URL; look up the address that this name stands for");
   // Public recipes leave it empty for the user to fill in. Like a missing file, it fails when the weights are needed.

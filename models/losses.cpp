@@ -1,5 +1,6 @@
 #include <ATen/ATen.h>
 
+#include <hookline/core/log.h>
 #include <hookline/models/builtins.h>
 #include <hookline/models/labels.h>
 #include <hookline/models/parts.h>
@@ -17,8 +18,10 @@ class CrossEntropyLoss : public Loss {
         class_weights_(config.get<std::vector<float>>("class_weight", {})),
         uses_sigmoid_(config.get_optional<bool>("use_sigmoid").value_or(false)),
         is_sum_(config.choice("reduction", {"mean", "sum"}) == "sum") {
-    config.require(!config.get("use_soft", false) || !uses_sigmoid_, "use_soft",
-                   "use_sigmoid is set too; keep one of them");
+    if (config.get("use_soft", false)) {
+      config.require(!uses_sigmoid_, "use_soft", "use_sigmoid is set too; keep one of them");
+      log_warning(config.where("use_soft"), ": has no effect; labels that are rows of shares are always taken as such");
+    }
     config.require(temperature_ > 0, "temperature", "must be above 0");
     if (!uses_sigmoid_ && !config.is_probe()) return;
     positive_weights_ = config.get<std::vector<float>>("pos_weight", {});

@@ -35,18 +35,22 @@ class Mlp final : public Model {
   explicit Mlp(const Options& options) : width_(options.dims.front()) {
     Module& layers = add_group(*this, "layers");
     Module& norms = add_group(*this, "norms");
+    std::vector<Layer> steps;
     for (size_t i = 0; i + 1 < options.dims.size(); ++i) {
       const bool is_hidden = i + 2 < options.dims.size();
       const bool is_normed = options.has_norm && is_hidden;
       const std::string name = std::to_string(i);
       std::vector<Layer> step{add_linear(layers, name, options.dims[i], options.dims[i + 1], !is_normed)};
-      std::vector<at::Tensor> members = layers.children().back()->parameters();
-      if (is_normed) {
-        step.push_back(options.norm.add_to(norms, name, options.dims[i + 1]));
-        std::ranges::copy(norms.children().back()->parameters(), std::back_inserter(members));
-      }
+      if (is_normed) step.push_back(options.norm.add_to(norms, name, options.dims[i + 1]));
       if (is_hidden) step.insert(step.end(), {options.activation, dropout(*this, options.dropout)});
-      steps_.emplace_back(mark_block(*this, members), chain(step));
+      steps.push_back(chain(step));
+    }
+    // Afterwards, since `children` copies them all each time.
+    const auto norm_of_step = norms.children();
+    for (size_t i = 0; const std::shared_ptr<Module>& linear : layers.children()) {
+      std::vector<at::Tensor> members = linear->parameters();
+      if (i < norm_of_step.size()) std::ranges::copy(norm_of_step[i]->parameters(), std::back_inserter(members));
+      steps_.emplace_back(mark_block(*linear, members), steps[i++]);
     }
   }
 

@@ -4,6 +4,7 @@
 
 #include <ATen/ATen.h>
 
+#include <hookline/core/log.h>
 #include <hookline/models/layers.h>
 
 namespace hookline {
@@ -15,7 +16,8 @@ Preprocessor::Preprocessor(const Config& config)
       size_multiple_(read_count(config, "pad_size_divisor", 1)),
       pad_value_(config.get("pad_value", 0.0)) {
   config.choice("type", {"ClsDataPreprocessor"});
-  config.get("to_onehot", false);  // The losses make such rows themselves when they need them.
+  if (config.get("to_onehot", false))
+    log_warning(config.where("to_onehot"), ": has no effect; the losses make such rows when they need them");
   config.require(std_.size() == mean_.size() && std::ranges::all_of(std_, [](float spread) { return spread > 0; }),
                  "std", "must have one number above 0 for each of mean's");
 }

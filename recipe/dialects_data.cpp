@@ -6,6 +6,8 @@
 namespace hookline {
 namespace {
 
+constexpr const char* kRanksShare = "has no effect; the ranks always share an evaluation, and exchange its results";
+
 /// Copies the loader options that `from` has into `loader`, under our names.
 Config overlay_loader_options(Config loader, const Config& from) {
   const OrderedMap<const char*> our_names{{"samples_per_gpu", "batch_size"},
@@ -90,8 +92,7 @@ Config translate_named_metric(const Config& name, const Config& options) {
 }
 
 void add_mmcv_evaluation(const Config& config, const std::optional<DataSection>& data, RecipeSpec& spec) {
-  const Config section = take_save_best(config.section("evaluation"), spec);
-  section.get_optional<bool>("gpu_collect");  // Whatever this says, the ranks share the work.
+  const Config section = ignore_option(take_save_best(config.section("evaluation"), spec), "gpu_collect", kRanksShare);
   const auto [hook, scoring] = split_off(section, {"metric", "metric_options"});
   EvalSpec evaluation{.hook = hook};
   if (data) attempt([&] { evaluation.data = data->for_evaluation(); });
@@ -131,10 +132,10 @@ void add_easycv_evaluations(const Config& config, const std::optional<DataSectio
   Config hook = take_save_best(config.section("eval_config"), spec);
   hook = ignore_option(hook, "metric", "has no effect, here or upstream; the evaluators say what is measured");
   hook = ignore_option(hook, "visualization_config", "has no effect; pictures are not drawn");
-  hook.get_optional<bool>("gpu_collect");  // Whatever this and dist_eval say, the ranks share the work.
+  hook = ignore_option(hook, "gpu_collect", kRanksShare);
   for (const Config& pipeline : config.get<std::vector<Config>>("eval_pipelines")) {
     attempt([&] { pipeline.choice("mode", {"test"}); });
-    pipeline.get_optional<bool>("dist_eval");
+    if (!pipeline.get("dist_eval", true)) log_warning(pipeline.where("dist_eval"), ": ", kRanksShare);
     const std::optional<Config> own_data = pipeline.get_optional<Config>("data");
     EvalSpec evaluation{.hook = hook};
     if (data) attempt([&] { evaluation.data = data->for_evaluation(own_data); });

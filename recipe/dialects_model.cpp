@@ -120,7 +120,7 @@ Config translate_easycv_loss(const Config& head) {
 
 Config translate_easycv_head(const Config& head) {
   if (type_of(head) != "ClsHead") return head;
-  head.get("use_num_classes", true);  // Our losses see the number of classes in the scores.
+  ignore_option(head, "use_num_classes", "has no effect; the losses see the number of classes in the scores");
   head.require(head.get<std::vector<int>>("input_feature_index", {0}).size() == 1, "input_feature_index",
                "must be one number");
   const Config result = head.without("loss_config")

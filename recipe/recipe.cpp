@@ -175,6 +175,10 @@ Recipe::Recipe(const Config& config, Registries& registries, const RecipeOptions
     : plan_(std::make_unique<Plan>()) {
   Plan& plan = *plan_;
   const ProblemList problems;
+  attempt([&] {
+    // Before the first warning, which every rank would repeat.
+    if (Membership::from_environment(options.launcher).value_or(Membership()).rank != 0) set_log_level(LogLevel::error);
+  });
   plan.dialect = detect_dialect(config);
   const Config settings = plan.config = lift_settings(config, plan.dialect);
   attempt([&] { plan.membership = Membership::from_environment(options.launcher, read_port(settings)); });

@@ -6,8 +6,8 @@
 #include <filesystem>
 #include <fstream>
 
+#include <hookline/core/encoding.h>
 #include <hookline/core/json.h>
-#include <hookline/core/json_repair.h>
 #include <hookline/core/log.h>
 
 namespace hookline {

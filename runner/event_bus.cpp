@@ -1,6 +1,8 @@
 #include <hookline/runner/event_bus.h>
 
 #include <iomanip>
+#include <unordered_map>
+#include <unordered_set>
 
 #include <boost/signals2/dummy_mutex.hpp>
 #include <boost/signals2/signal.hpp>
@@ -42,13 +44,25 @@ struct Listener {
 struct EventBus::Signals {
   HookHandle add(const std::shared_ptr<Listener>& listener) {
     waiting.push_back(listener);
+    if (listener->hook) {
+      ids.insert(listener->id);
+      hooks.insert(listener->hook.get());
+    }
     if (emitting.empty()) settle();
-    return HookHandle([weak = std::weak_ptr(listener)] {
-      if (const std::shared_ptr<Listener> held = weak.lock()) {
-        held->is_removed = true;
-        held->connections.clear();
-      }
+    // Only this object keeps a listener alive.
+    return HookHandle([this, weak = std::weak_ptr(listener)] {
+      if (const std::shared_ptr<Listener> held = weak.lock()) remove(*held);
     });
+  }
+
+  void remove(Listener& listener) {
+    if (std::exchange(listener.is_removed, true)) return;
+    listener.connections.clear();
+    has_removed = true;
+    if (!listener.hook) return;
+    ids.erase(listener.id);
+    hooks.erase(listener.hook.get());
+    copies.clear();
   }
 
   /// Between events, when no listener's code is running.
@@ -56,6 +70,7 @@ struct EventBus::Signals {
     for (const std::shared_ptr<Listener>& listener : std::exchange(waiting, {})) {
       if (!listener->is_removed) connect(*listeners.emplace_back(listener));
     }
+    if (!std::exchange(has_removed, false)) return;
     std::erase_if(listeners, [](const std::shared_ptr<Listener>& listener) { return listener->is_removed; });
   }
 
@@ -95,6 +110,11 @@ struct EventBus::Signals {
   std::array<Signal, kEvents.size()> by_event;
   std::vector<std::shared_ptr<Listener>> listeners;
   std::vector<std::shared_ptr<Listener>> waiting;
+  bool has_removed = false;
+  // So that adding a hook takes no longer when there are many.
+  std::unordered_set<std::string> ids;
+  std::unordered_set<const Hook*> hooks;
+  std::unordered_map<std::string, int> copies;
   std::vector<Event> emitting;
   std::function<void(const Span&)> observer;
 };
@@ -108,6 +128,15 @@ HookHandle EventBus::add(NamedHook hook, Priority priority) {
 
 HookHandle EventBus::add(Event event, Priority priority, std::function<void(Runner&)> callable) {
   return signals_->add(std::make_shared<Listener>(Listener{"a lambda", priority, nullptr, std::move(callable), event}));
+}
+
+bool EventBus::has(const Hook& hook) const { return signals_->hooks.contains(&hook); }
+
+std::string EventBus::unused_id(const std::string& wanted) {
+  if (!signals_->ids.contains(wanted)) return wanted;
+  int& copy = signals_->copies.try_emplace(wanted, 2).first->second;
+  while (signals_->ids.contains(concat(wanted, '#', copy))) ++copy;
+  return concat(wanted, '#', copy);
 }
 
 void EventBus::trace(std::function<void(const Span&)> observer) { signals_->observer = std::move(observer); }

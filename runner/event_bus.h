@@ -33,6 +33,9 @@ class EventBus {
   /// Runs the work, and reports its span if that is wanted.
   void timed(std::string_view name, std::string_view category, const std::function<void()>& work) const;
 
+  bool has(const Hook& hook) const;
+  /// `wanted`, or if that is taken "wanted#2" and so on.
+  std::string unused_id(const std::string& wanted);
   bool has_listeners(Event event) const;
   /// Whether the event is being delivered, perhaps around another.
   bool is_emitting(Event event) const;

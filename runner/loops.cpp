@@ -3,7 +3,8 @@
 #include <ATen/Parallel.h>
 
 #include <hookline/core/scope_exit.h>
-#include <hookline/runner/process_setup.h>
+#include <hookline/runner/heap.h>
+#include <hookline/runner/random_state.h>
 #include <hookline/runner/rank_values.h>
 #include <hookline/runner/runner_impl.h>
 

@@ -2,7 +2,7 @@
 
 #include <hookline/parallel/strategies.h>
 #include <hookline/parallel/sync_batch_norm.h>
-#include <hookline/runner/process_setup.h>
+#include <hookline/runner/random_state.h>
 #include <hookline/runner/rank_values.h>
 #include <hookline/runner/runner_impl.h>
 

@@ -7,7 +7,7 @@
 
 #include <hookline/core/device.h>
 #include <hookline/optim/half_emulation.h>
-#include <hookline/runner/process_setup.h>
+#include <hookline/runner/heap.h>
 #include <hookline/runner/runner_impl.h>
 
 namespace hookline {
@@ -59,12 +59,8 @@ HookHandle Runner::register_hook(std::shared_ptr<Hook> hook, std::optional<Prior
   if (!hook) throw Error("register_hook needs a hook");
   Hook& added = *hook;
   if (id.empty()) id = class_name(typeid(added));
-  const std::vector<EventBus::NamedHook> others = impl_->bus.hooks();
-  if (std::ranges::count(others, hook, &EventBus::NamedHook::hook) > 0) throw Error(id + " is registered already");
-  EventBus::NamedHook named{id, std::move(hook)};
-  for (int copy = 2; std::ranges::count(others, named.id, &EventBus::NamedHook::id) > 0; ++copy) {
-    named.id = concat(id, '#', copy);
-  }
+  if (impl_->bus.has(added)) throw Error(id + " is registered already");
+  EventBus::NamedHook named{impl_->bus.unused_id(id), std::move(hook)};
   added.on_register(*this);
   if (named.id != id) {
     State state;

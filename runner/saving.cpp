@@ -3,7 +3,7 @@
 #include <chrono>
 
 #include <hookline/core/scope_exit.h>
-#include <hookline/runner/process_setup.h>
+#include <hookline/runner/random_state.h>
 #include <hookline/runner/runner_impl.h>
 
 namespace hookline {

@@ -9,7 +9,7 @@
 #include <optional>
 #include <utf8proc.h>
 
-#include <hookline/core/json_repair.h>
+#include <hookline/core/encoding.h>
 #include <hookline/core/log.h>
 #include <hookline/core/ordered_map.h>
 #include <hookline/formats/byte_reader.h>

@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
+#if defined(__x86_64__) && !defined(HOOKLINE_SANITIZE)  // Clones are chosen before a sanitizer has started.
 #define HOOKLINE_ALSO_FOR_AVX2 __attribute__((target_clones("avx2", "default")))
 #else
 #define HOOKLINE_ALSO_FOR_AVX2

@@ -49,6 +49,9 @@ TEST_F(SmallHooks, BuffersAreTheSameOnAllRanksAfterEitherHook) {
 }
 
 TEST_F(SmallHooks, EmptyCacheHandsFreedMemoryBack) {
+#ifdef HOOKLINE_SANITIZE
+  GTEST_SKIP() << "a sanitizer brings its own heap";
+#endif
   const auto resident_pages = [] {
     int64_t pages = 0;
     std::ifstream("/proc/self/statm") >> pages >> pages;

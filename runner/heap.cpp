@@ -1,9 +1,7 @@
-#include <hookline/runner/process_setup.h>
+#include <hookline/runner/heap.h>
 
 #include <malloc.h>
 
-#include <ATen/Context.h>
-#include <ATen/core/Tensor.h>
 #include <c10/core/CPUAllocator.h>
 #include <c10/core/alignment.h>
 
@@ -12,15 +10,15 @@ namespace {
 
 /// LibTorch's allocator calls posix_memalign, which in glibc cannot reuse a freed block of exactly the size it wants.
 /// So a heap that keeps its memory would grow to twice what is in use. This one aligns blocks of malloc's itself.
-class ReusingAllocator final : public c10::Allocator {
+class [[maybe_unused]] ReusingAllocator final : public c10::Allocator {
  public:
   c10::DataPtr allocate(size_t bytes) override {
-    if (bytes == 0) return {nullptr, nullptr, release, at::kCPU};
+    if (bytes == 0) return {nullptr, nullptr, release, c10::kCPU};
     auto* block = bytes < PTRDIFF_MAX ? static_cast<uint8_t*>(std::malloc(bytes + c10::gAlignment)) : nullptr;
     TORCH_CHECK_WITH(OutOfMemoryError, block != nullptr, "out of memory: cannot allocate ", bytes, " bytes");
     const size_t offset = c10::gAlignment - reinterpret_cast<uintptr_t>(block) % c10::gAlignment;
     block[offset - 1] = static_cast<uint8_t>(offset);
-    return {block + offset, block + offset, release, at::kCPU};
+    return {block + offset, block + offset, release, c10::kCPU};
   }
 
   c10::DeleterFnPtr raw_deleter() const override { return release; }
@@ -37,7 +35,7 @@ class ReusingAllocator final : public c10::Allocator {
 
 void keep_freed_memory() {
   // By default glibc unmaps each large block when it is freed, and the next step faults every page in again.
-#ifdef __GLIBC__
+#if defined(__GLIBC__) && !defined(HOOKLINE_SANITIZE)  // The padding for alignment would hide overruns from ASan.
   mallopt(M_MMAP_MAX, 0);
   mallopt(M_TRIM_THRESHOLD, -1);
   static auto* const allocator = new ReusingAllocator;  // Tensors may outlive every static.
@@ -49,21 +47,6 @@ void release_freed_memory() {
 #ifdef __GLIBC__
   malloc_trim(0);
 #endif
-}
-
-Dict save_random_state(c10::Device device) {
-  Dict saved;
-  for (const c10::Device each : {c10::Device(at::kCPU), device}) {
-    saved.set(c10::DeviceTypeName(each.type(), true), at::globalContext().defaultGenerator(each).get_state());
-  }
-  return saved;
-}
-
-void restore_random_state(const Value& saved, c10::Device device) {
-  for (const c10::Device each : {c10::Device(at::kCPU), device}) {
-    const Value& state = saved.get(c10::DeviceTypeName(each.type(), true));
-    if (!state.is_null()) at::Generator(at::globalContext().defaultGenerator(each)).set_state(state.tensor());
-  }
 }
 
 }  // namespace hookline

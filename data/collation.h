@@ -1,0 +1,12 @@
+#pragma once
+
+#include <hookline/core/batch.h>
+
+namespace hookline {
+
+/// Room for so many samples like `first`.
+Batch allocate_batch(const Sample& first, int64_t rows, bool is_pinned);
+/// Throws if the sample differs from the first in its fields, shapes or types.
+void copy_into_row(const Sample& sample, const Batch& batch, int64_t row);
+
+}  // namespace hookline

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <hookline/core/registry.h>
+#include <hookline/data/data_loader.h>
+
+namespace hookline {
+
+class Runner;
+
+/// A loader whose dataset is read when `open` is called. Hooks can hold it before then.
+class DeferredLoader final : public Loader {
+ public:
+  DeferredLoader(Builder<Dataset> dataset, LoaderOptions options, std::string place)
+      : dataset_(std::move(dataset)), options_(options), place_(std::move(place)) {}
+
+  /// Throws if the dataset numbers one of the `known` classes otherwise.
+  void open(Runner& runner, const std::vector<std::string>& known);
+  const std::vector<std::string>& class_names() const { return class_names_; }
+  int64_t batch_size() const { return options_.batch_size; }
+
+  void split(int rank, int ranks) override { loader_->split(rank, ranks); }
+  int64_t padding() const override { return loader_->padding(); }
+  int64_t size() const override { return loader_->size(); }
+  void start(const Pass& pass) override { loader_->start(pass); }
+  Batch next() override { return loader_->next(); }
+  void stop() noexcept override { loader_->stop(); }
+
+ private:
+  Builder<Dataset> dataset_;
+  LoaderOptions options_;
+  std::string place_;
+  std::unique_ptr<DataLoader> loader_;
+  std::vector<std::string> class_names_;
+};
+
+}  // namespace hookline
