@@ -47,6 +47,7 @@ def short_lenets(steps: int, interval: int) -> dict[str, Json]:
         "log_config": {"interval": interval, "hooks": [{"type": "TextLoggerHook"}]},
         "checkpoint_config": None,
         "evaluation": {"interval": steps + 1},
+        "custom_hooks": [],
     }
     newer = {key: value for key, value in workloads.mmengine_lenet().items() if not key.startswith(("val", "test"))}
     shortened = stepping({}, {}, 0, steps, interval)
