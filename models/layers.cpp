@@ -4,6 +4,7 @@
 #include <torch/nn/modules.h>
 
 #include <hookline/core/block.h>
+#include <hookline/models/linear.h>
 #include <hookline/models/recompute.h>
 #include <hookline/parallel/sync_batch_norm.h>
 
@@ -58,7 +59,8 @@ Layer add_conv(nn::Module& owner, const std::string& name, const ConvShape& shap
 }
 
 Layer add_linear(nn::Module& owner, const std::string& name, int64_t inputs, int64_t outputs, bool has_bias) {
-  return add_module(owner, name, std::make_shared<nn::LinearImpl>(nn::LinearOptions(inputs, outputs).bias(has_bias)));
+  const auto held = owner.register_module(name, nn::Linear(nn::LinearOptions(inputs, outputs).bias(has_bias)));
+  return [held](const at::Tensor& x) { return linear(x, held->weight, held->bias); };
 }
 
 Norm::Norm(const Config& config, const std::vector<std::string>& types, double usual_eps)
