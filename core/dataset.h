@@ -19,6 +19,8 @@ class HOOKLINE_API Dataset {
   /// Draw all randomness from `random`, which depends only on the seed, the epoch and the index. That is what makes
   /// a run repeatable with any number of workers, and a resume exact.
   virtual Sample get(int64_t index, Random& random) const = 0;
+  /// If the samples are just the rows of these contiguous CPU tensors, the loader copies them and does not call `get`.
+  virtual const TensorMap* plain_rows() const { return nullptr; }
 
   /// By label, if it knows them. Checkpoints keep them for `hookline predict`.
   virtual std::vector<std::string> class_names() const { return {}; }

@@ -1,5 +1,6 @@
 #include <hookline/data/collation.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include <ATen/ops/empty.h>
@@ -39,6 +40,23 @@ void copy_into_row(const Sample& sample, const Batch& batch, int64_t row) {
       rows[row].copy_(field.detach());
     }
   }
+}
+
+Batch gather_rows(const TensorMap& fields, std::span<const int64_t> indices, bool is_pinned) {
+  Batch batch;
+  for (const auto& [name, field] : fields) {
+    if (field.dim() == 0 || field.size(0) <= std::ranges::max(indices) || !field.is_cpu() || !field.is_contiguous()) {
+      throw Error(concat(in_quotes(name), " of plain_rows must be contiguous, on the CPU, with a row for each sample"));
+    }
+    at::DimVector shape(field.sizes());
+    shape.front() = std::ssize(indices);
+    const at::Tensor& rows = batch.set(name, at::empty(shape, field.options().pinned_memory(is_pinned)));
+    const size_t row_bytes = rows.nbytes() / indices.size();
+    const auto* from = static_cast<const char*>(field.const_data_ptr());
+    auto* to = static_cast<char*>(rows.data_ptr());
+    for (const int64_t index : indices) to = std::copy_n(from + index * row_bytes, row_bytes, to);
+  }
+  return batch;
 }
 
 }  // namespace hookline

@@ -156,14 +156,19 @@ void DataLoader::stop() noexcept { prefetcher_.reset(); }
 Batch DataLoader::make_batch(int64_t number) const {
   const int64_t first = number * options_.batch_size;
   const int64_t rows = std::min(options_.batch_size, share() - first);
+  const bool is_pinned = pass_.pin_memory && options_.pin_memory;
+  const auto place_of = [&](int64_t row) { return (first + row) * ranks_ + rank_; };
+  const std::span order(order_.const_data_ptr<int64_t>(), order_.numel());
+  std::vector<int64_t> indices(rows);
+  for (int64_t row = 0; row < rows; ++row) indices[row] = order[place_of(row) / options_.repeats % order.size()];
+  if (const TensorMap* fields = dataset_->plain_rows()) return gather_rows(*fields, indices, is_pinned);
   Batch batch;
   for (int64_t row = 0; row < rows; ++row) {
-    const int64_t place = (first + row) * ranks_ + rank_;
-    const int64_t index = order_.const_data_ptr<int64_t>()[place / options_.repeats % order_.numel()];
+    const int64_t index = indices[row];
     try {
-      Random random(pass_.seed, pass_.epoch, index + place % options_.repeats * dataset_->size());
+      Random random(pass_.seed, pass_.epoch, index + place_of(row) % options_.repeats * dataset_->size());
       const Sample sample = dataset_->get(index, random);
-      if (row == 0) batch = allocate_batch(sample, rows, pass_.pin_memory && options_.pin_memory);
+      if (row == 0) batch = allocate_batch(sample, rows, is_pinned);
       copy_into_row(sample, batch, row);
     } catch (...) {
       rethrow_with_context(concat("loading sample ", index));

@@ -18,6 +18,8 @@ class HOOKLINE_API Pipeline final : public Transform {
   Pipeline() = default;
   Pipeline(const Config& dataset_config, const Registries& registries);
 
+  bool empty() const { return steps_.empty(); }
+
   void apply(Sample& sample, Random& random) const override;
   /// For a sample whose "inputs" are still a file. They are decoded as late and as little as the steps allow.
   void apply(Sample& sample, Picture picture, Random& random) const;

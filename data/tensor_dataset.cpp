@@ -1,5 +1,9 @@
 #include <hookline/data/tensor_dataset.h>
 
+#include <algorithm>
+
+#include <ATen/core/LegacyTypeDispatch.h>
+
 namespace hookline {
 
 TensorDataset::TensorDataset(TensorMap fields, Pipeline pipeline)
@@ -16,9 +20,19 @@ TensorDataset::TensorDataset(TensorMap fields, Pipeline pipeline)
 
 Sample TensorDataset::get(int64_t index, Random& random) const {
   Sample sample;
-  for (const auto& [name, field] : fields_) sample.set(name, field.select(0, index));
+  {
+    const at::AutoDispatchBelowADInplaceOrView untracked;  // Recording a view for autograd costs more than making it.
+    for (const auto& [name, field] : fields_) sample.set(name, field.select(0, index));
+  }
   pipeline_.apply(sample, random);
   return sample;
+}
+
+const TensorMap* TensorDataset::plain_rows() const {
+  const bool are_plain = std::ranges::all_of(fields_, [](const auto& named) {
+    return named.second.is_cpu() && named.second.layout() == at::kStrided && named.second.is_contiguous();
+  });
+  return are_plain && pipeline_.empty() ? &fields_ : nullptr;
 }
 
 }  // namespace hookline

@@ -4,13 +4,14 @@
 
 namespace hookline {
 
-/// Samples that are the rows of tensors in memory.
+/// Samples that are the rows of tensors in memory. To change them on the way, give it a pipeline.
 class HOOKLINE_API TensorDataset : public Dataset {
  public:
   explicit TensorDataset(TensorMap fields, Pipeline pipeline = {});
 
   int64_t size() const override { return size_; }
-  Sample get(int64_t index, Random& random) const override;
+  Sample get(int64_t index, Random& random) const final;
+  const TensorMap* plain_rows() const final;
 
  private:
   TensorMap fields_;

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <random>
 
+#include <hookline/data/tensor_dataset.h>
 #include <hookline/formats/pth.h>
 #include <hookline/tests/support/process.h>
 #include <hookline/tests/support/training.h>
@@ -58,6 +59,23 @@ TEST_F(Loading, WorkersChangeNothingAndASeekReplaysNothing) {
     for (const auto& [name, field] : rest)
       EXPECT_TRUE(field.equal(whole.at(name).slice(0, first * options.batch_size)));
     EXPECT_EQ(dataset->reads, rest.at("index").numel());
+  }
+}
+
+TEST_F(Loading, RowsThatAreCopiedAtOnceEqualSamplesOneByOne) {
+  const at::Tensor index = at::arange(23), noise = at::rand({23, 6}, at::kDouble);
+  const auto whole = std::make_shared<TensorDataset>(TensorMap{{"index", index}, {"noise", noise}});
+  const auto strided =
+      std::make_shared<TensorDataset>(TensorMap{{"index", index}, {"noise", noise.t().contiguous().t()}});
+  ASSERT_NE(whole->plain_rows(), nullptr);
+  ASSERT_EQ(strided->plain_rows(), nullptr);
+  for (int trial = 0; trial < 12; ++trial) {
+    const LoaderOptions options{.batch_size = 1 + trial, .workers = trial % 3, .repeats = 1 + trial % 2};
+    DataLoader at_once(whole, options), one_by_one(strided, options);
+    for (DataLoader* loader : {&at_once, &one_by_one}) loader->split(trial % 2, 2);
+    const TensorMap expected = read_pass(one_by_one, {.seed = 3, .epoch = trial});
+    for (const auto& [name, field] : read_pass(at_once, {.seed = 3, .epoch = trial}))
+      EXPECT_TRUE(field.equal(expected.at(name))) << name << " in trial " << trial;
   }
 }
 
