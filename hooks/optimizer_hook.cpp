@@ -163,9 +163,8 @@ UpdateReport OptimizerHook::step(Runner& runner) {
       runner.strategy().release_parameters();
     };
   }
-  const at::Tensor loss = runner.outputs().loss.detach().new_full({}, joint_loss_);
   for (Optimizer* optimizer : optimizers_) {
-    optimizer->set_objective({loss, [this, &runner] { return evaluate_again(runner); }});
+    optimizer->set_objective({joint_loss_, [this, &runner] { return evaluate_again(runner); }});
   }
   const UpdateResult result = updater_.update(optimizers_, request);
   if (clip_ && result.is_applied) {
@@ -174,7 +173,7 @@ UpdateReport OptimizerHook::step(Runner& runner) {
   return {result.is_applied ? Skip::no : Skip::non_finite_gradient, result.grad_norm, request.loss_scale};
 }
 
-at::Tensor OptimizerHook::evaluate_again(Runner& runner) {
+double OptimizerHook::evaluate_again(Runner& runner) {
   if (window_iters_ > 1 || loss_scale() || clip_ || !multipliers_.empty() || optimizers_.size() > 1) {
     throw Error(
         "this optimizer evaluates the loss several times in a step, so it cannot be combined with accumulation, "
@@ -184,7 +183,7 @@ at::Tensor OptimizerHook::evaluate_again(Runner& runner) {
   runner.forward();
   runner.emit(Event::before_backward);
   run_micro_step(runner, /*is_last=*/true);
-  return runner.outputs().loss.detach().new_full({}, agree_on_health(runner, true).mean_loss);
+  return agree_on_health(runner, true).mean_loss;
 }
 
 void OptimizerHook::finish_window(Runner& runner, UpdateReport report) {

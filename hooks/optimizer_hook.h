@@ -47,7 +47,7 @@ class HOOKLINE_API OptimizerHook : public Hook {
   double loss_factor(const Runner& runner) const;
   void match_keys();
   void adopt_optimizers(Runner& runner);
-  at::Tensor evaluate_again(Runner& runner);
+  double evaluate_again(Runner& runner);
   void run_micro_step(Runner& runner, bool is_last);
   void finish_window(Runner& runner, UpdateReport report);
 

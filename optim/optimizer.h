@@ -39,9 +39,9 @@ struct ParamGroup {
 /// For an optimizer that tries several points in one step, such as LibTorch's LBFGS.
 struct Objective {
   /// The loss that the current gradients belong to.
-  at::Tensor loss;
+  double loss = 0;
   /// Computes the loss and the gradients anew, at the current weights.
-  std::function<at::Tensor()> evaluate_again;
+  std::function<double()> evaluate_again;
 };
 
 /// A rule for updating weights. A new one gives its options to the constructor and overrides `update`.

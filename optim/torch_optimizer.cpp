@@ -107,7 +107,9 @@ class TorchOptimizer final : public Optimizer {
     const Objective objective = std::exchange(objective_, {});
     // Most optimizers call their closure once, for the gradients that are there already.
     int calls = 0;
-    const auto closure = [&] { return calls++ == 0 ? objective.loss : objective.evaluate_again(); };
+    const auto closure = [&] {
+      return at::scalar_tensor(calls++ == 0 ? objective.loss : objective.evaluate_again(), at::kDouble);
+    };
     inner_->step(objective.evaluate_again ? torch::optim::Optimizer::LossClosure(closure) : nullptr);
     for_each_parameter([](Parameter& parameter) {
       parameter.publish();
