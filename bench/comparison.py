@@ -17,8 +17,13 @@ class Comparison:
     targets: dict[str, float]
     losses: dict[str, float] = field(default_factory=dict)
     notes: dict[str, str] = field(default_factory=dict)
+    # If the sides' samples were taken in pairs, the ratio is the median of the pairs', which cancels a drift.
+    is_paired: bool = False
 
     def ratio(self, side: str) -> float:
+        if self.is_paired:
+            pairs = zip(self.samples[side], next(iter(self.samples.values())), strict=True)
+            return median(other / first for other, first in pairs)
         first = median(next(iter(self.samples.values())))
         return median(self.samples[side]) / first if first > 0 else math.inf
 
@@ -37,9 +42,9 @@ class Comparison:
     def row(self, side: str) -> str:
         values = self.samples[side]
         cells = [f"  {side:28}{median(values):9.5g}", f"{f'({min(values):.4g} to {max(values):.4g})':22}"]
-        cells.append(f"ratio {self.ratio(side):5.2f}")
+        cells.append(f"ratio {self.ratio(side):6.3f}")
         if side in self.targets:
-            cells.append(f"target {self.targets[side]:.2f}")
+            cells.append(f"target {self.targets[side]:.3f}")
         if side in self.losses:
             cells.append(f"loss {self.losses[side]:.4f}")
         return "  ".join([*cells, self.notes.get(side, "")]).rstrip()

@@ -108,7 +108,7 @@ def with_our_parts(name: str, recipe: Json) -> Json:
 
 
 def mlp_iteration(bench: Bench) -> Iterator[Comparison]:
-    steps, interval = 6000, 500
+    steps, interval = 20_000, 1000
     workloads.write_features(bench, 8 * steps, width=6, classes=3)
     recipes, trials = mlp_recipes(steps, interval), mlp_recipes(3 * interval, interval)
     write_start(bench, recipes["mmengine"])
@@ -126,13 +126,13 @@ def resnet_step(bench: Bench) -> Iterator[Comparison]:
     ours = Side(OURS, on_data(stepping(workloads.RESNET18, SGD, 16, steps=12, interval=2), data))
     yield against_the_loop(bench, "ResNet-18, a step of 16", ours, LAYOUTS, 1)
     # So small a difference shows only if the two take turns step by step, in one process.
-    (bench.folder / "exp.json").write_text(
-        json.dumps(merged(ours.recipe, {"train_cfg": {"max_iters": 20 * bench.rounds}}))
-    )
+    longer = merged(ours.recipe, {"train_cfg": {"max_iters": 40 * bench.rounds}, "log_processor": None})
+    (bench.folder / "exp.json").write_text(json.dumps(longer))
     lines = subprocess.check_output([bench.programs / "bench_bare", "exp.json"], cwd=bench.folder, text=True)
     whole, bare = zip(*(map(float, line.split()) for line in lines.splitlines()[2:]), strict=True)
     samples = {OURS: list(whole), "bare forward and backward": list(bare)}
-    yield Comparison("ResNet-18, what the runner adds, ms", samples, {"bare forward and backward": 1 / 1.03})
+    targets = {"bare forward and backward": 1 / 1.03}
+    yield Comparison("ResNet-18, what the runner adds, ms", samples, targets, is_paired=True)
 
 
 def amp_steps(bench: Bench) -> Iterator[Comparison]:

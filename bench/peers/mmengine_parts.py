@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 from mmengine.model import BaseModel
-from mmengine.registry import DATASETS, MODELS
+from mmengine.registry import DATASETS, MODELS, DefaultScope
 from mmpretrain.models import build_classifier
 from plain_parts import ArrayDataset, Mlp
 
@@ -26,7 +26,8 @@ def mlp(**options: Any) -> Classifier:
 
 
 def array_classifier(**options: Any) -> Classifier:
-    return Classifier(build_classifier({"type": "mmpretrain.ImageClassifier", **options}))
+    with DefaultScope.overwrite_default_scope("mmpretrain"):
+        return Classifier(build_classifier({"type": "ImageClassifier", **options}))
 
 
 MODELS.register_module("MLP", module=mlp)

@@ -51,7 +51,8 @@ def train(recipe: dict[str, Any], amp: bool, layout: torch.memory_format) -> Non
                 print(f"loss: {total.item() / interval / ranks}", flush=True)
             total.zero_()
     if ranks > 1:
-        torch.distributed.destroy_process_group()
+        torch.distributed.barrier()
+        os._exit(0)  # Destroying the group can deadlock: it holds the GIL while it waits for a thread that wants it.
 
 
 if __name__ == "__main__":
