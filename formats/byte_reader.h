@@ -11,6 +11,9 @@ namespace hookline {
 
 static_assert(std::endian::native == std::endian::little, "the file formats are read and written as little-endian");
 
+/// No deflated data unpacks to more times its size, so a header that claims more is damaged.
+constexpr uint64_t kBestDeflateRatio = 1032;
+
 /// Reads a file or a buffer front to back, and checks every size against what is left before it allocates.
 /// Its errors do not name the file: the format's entry point does.
 class ByteReader {

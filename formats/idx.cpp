@@ -15,7 +15,6 @@
 namespace hookline {
 namespace {
 
-constexpr uint64_t kBestDeflateRatio = 1032;
 constexpr const char* kDamaged = "cut short or damaged; download it again";
 
 at::Tensor read_array(const std::filesystem::path& file) {

@@ -6,11 +6,10 @@
 
 #include <hookline/core/error.h>
 #include <hookline/core/text.h>
+#include <hookline/formats/byte_reader.h>
 
 namespace hookline {
 namespace {
-
-constexpr uint64_t kBestDeflateRatio = 1032;
 
 zip_stat_t stat_of(zip_t* archive, const std::string& name) {
   zip_stat_t stat;
