@@ -26,10 +26,11 @@ WORKLOADS = {
     "endurance": "scaling.endurance",
 }
 EXTRAS = {"fsdp": "scaling.sharding", "image-memory": "images.memory"}
+KNOWN = WORKLOADS | EXTRAS
 
 
 def measure(workload: str, programs: Path, rounds: int) -> list[Comparison]:
-    module, function = (WORKLOADS | EXTRAS)[workload].split(".")
+    module, function = KNOWN[workload].split(".")
     with tempfile.TemporaryDirectory() as scratch:
         return list(getattr(importlib.import_module(module), function)(Bench(programs, Path(scratch), rounds)))
 
@@ -41,8 +42,8 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, default=3, help="how often each side runs; the default is 3")
     parser.add_argument("--programs", type=Path, required=True, help=argparse.SUPPRESS)
     options = parser.parse_args()
-    if unknown := set(options.workload) - set(WORKLOADS | EXTRAS):
-        parser.error(f"there is no workload {', '.join(unknown)}; choose from {', '.join(WORKLOADS | EXTRAS)}")
+    if unknown := set(options.workload) - set(KNOWN):
+        parser.error(f"there is no workload {', '.join(unknown)}; choose from {', '.join(KNOWN)}")
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
     faults = []

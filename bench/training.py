@@ -42,7 +42,7 @@ def lenet_steps(bench: Bench, steps: int, interval: int) -> Json:
 
 
 def short_lenets(steps: int, interval: int) -> dict[str, Json]:
-    older = {
+    older: Json = {
         "runner": {"type": "IterBasedRunner", "max_iters": steps},
         "log_config": {"interval": interval, "hooks": [{"type": "TextLoggerHook"}]},
         "checkpoint_config": None,
