@@ -173,6 +173,8 @@ void plot_logs(const std::vector<std::string>& logs, const std::vector<std::stri
       throw ConfigError(log + ": would be overwritten; choose another -o");
     runs.push_back(read_training_log(log));
   }
+  if (std::ranges::all_of(runs, [](const auto& run) { return run.empty(); }))
+    throw ConfigError(join(logs) + ": nothing to plot; name the <timestamp>.log.json of a run that has logged");
   const std::vector<std::string> panels = choose_keys(runs, keys);
   const size_t columns = std::min<size_t>(panels.size(), 2);
   const size_t legend = kLegendRow * runs.size() + 10;

@@ -45,7 +45,10 @@ List read_records(const std::string& file) {
       if (++damaged > 100 && records.empty()) break;
     }
   }
-  if (records.empty()) throw ConfigError(file + ": has no records of training; name a <timestamp>.log.json file");
+  if (records.empty() && damaged > 0)
+    throw ConfigError(file + ": has no records of training; name a <timestamp>.log.json file");
+  // A work folder has such a log for each run that was stopped early, and a wildcard takes them along.
+  if (records.empty()) log_warning(file, ": has no records of training, so it has no line");
   if (damaged > 0) log_warning(file, ": ", damaged, " lines are not JSON, and are left out");
   return records;
 }

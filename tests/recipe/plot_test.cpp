@@ -36,6 +36,16 @@ assert root.find("{*}text").text == "a<b.log.json"
 )"));
 }
 
+TEST_F(Plot, PassesOverARunThatStoppedBeforeItsFirstLine) {
+  write_file("a.log.json", kLog);
+  write_file("early.log.json", "{\"seed\": 0}\n");
+  const std::string log = log_of([] { plot_logs({"early.log.json", "a.log.json"}, {"loss"}, "o.svg"); });
+  EXPECT_THAT(log, HasSubstr("early.log.json: has no records"));
+  EXPECT_THAT(read_file("o.svg"), HasSubstr(">loss<"));
+  EXPECT_THAT(failure_of<ConfigError>([] { plot_logs({"early.log.json"}, {}, "o.svg"); }),
+              HasSubstr("nothing to plot"));
+}
+
 TEST_F(Plot, RefusesWhatIsNoLogAndKeepsTheLogs) {
   write_file("a.log.json", kLog);
   write_file("text.log", "2026 - INFO - hello\n");
