@@ -17,6 +17,7 @@ build hookline_tests
 "$root/tools/get_data.sh"
 
 export UBSAN_OPTIONS=print_stacktrace=1
+export LSAN_OPTIONS="suppressions='$root/tests/foreign_leaks.txt':print_suppressions=0"
 # LibTorch is not instrumented, so TSan sees its copies and frees but not the atomics that order them.
 export TSAN_OPTIONS=halt_on_error=1:ignore_noninstrumented_modules=1
 ctest --test-dir "$build_dir" --output-on-failure --no-tests=error --parallel "$(nproc)" "${@:2}"
