@@ -25,7 +25,7 @@ class Mark:
 @dataclass
 class Run:
     seconds: float
-    # Of the process or of its largest child, not of their sum. It is never below the caller's own size.
+    # Of the process or of its largest child, not of their sum. It is never below the caller's present size.
     peak_megabytes: float
     marks: list[Mark]
 
@@ -41,6 +41,7 @@ def resident_megabytes(process: int) -> float:
 def watch(command: list[str], folder: Path, environment: dict[str, str] | None = None) -> Run:
     marks = []
     tail: deque[str] = deque(maxlen=30)
+    Path("/proc/self/clear_refs").write_text("5")  # Forgets our own peak, which a child would inherit.
     start = time.perf_counter()
     with subprocess.Popen(
         command, cwd=folder, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
