@@ -71,6 +71,9 @@ set_source_files_properties(data/images/pillow_resize.cpp data/images/colour.cpp
   PROPERTIES COMPILE_OPTIONS -O3)
 target_link_libraries(hookline_light PRIVATE LibTorch::LibTorch ${dependencies})
 target_link_libraries(hookline_tensors PRIVATE LibTorch::LibTorch ${dependencies})
+# Without contraction into fused multiply-adds, every instruction set gives the same bits.
+set_source_files_properties(models/kernels/tanh.cpp models/kernels/average_pool.cpp PROPERTIES
+  COMPILE_OPTIONS "-O3;-ffp-contract=off;-fno-trapping-math" SKIP_PRECOMPILE_HEADERS ON)
 hookline_unite_by_folder(hookline_tensors ${sources})
 target_precompile_headers(hookline_tensors PRIVATE <ATen/ATen.h> <torch/nn.h>)
 

@@ -4,7 +4,8 @@
 #include <torch/nn/modules.h>
 
 #include <hookline/core/block.h>
-#include <hookline/models/linear.h>
+#include <hookline/models/kernels/linear.h>
+#include <hookline/models/kernels/tanh.h>
 #include <hookline/models/recompute.h>
 #include <hookline/parallel/sync_batch_norm.h>
 
@@ -92,7 +93,7 @@ Layer read_activation(const Config& config, const char* usual) {
   const std::string type = config.with_default("type", usual)
                                .choice("type", {"ReLU", "ReLU6", "LeakyReLU", "Tanh", "Sigmoid", "GELU", "QuickGELU",
                                                 "SiLU", "Swish", "HSwish"});
-  if (type == "Tanh") return [](const at::Tensor& x) { return x.tanh(); };
+  if (type == "Tanh") return fast_tanh;
   if (type == "Sigmoid") return [](const at::Tensor& x) { return x.sigmoid(); };
   if (type == "GELU") return [](const at::Tensor& x) { return at::gelu(x); };
   if (type == "QuickGELU") return [](const at::Tensor& x) { return x * (1.702 * x).sigmoid(); };

@@ -1,12 +1,17 @@
 #include <torch/nn/modules.h>
 
 #include <hookline/models/builtins.h>
+#include <hookline/models/kernels/average_pool.h>
+#include <hookline/models/kernels/tanh.h>
 #include <hookline/models/parts.h>
 
 namespace hookline {
 namespace {
 
 namespace nn = torch::nn;
+
+nn::Functional tanh_module() { return nn::Functional(fast_tanh); }
+nn::Functional halving_module() { return nn::Functional(average_pool, 2); }
 
 /// LeNet-5 for grey 32x32 images. Without `num_classes` it ends at its 120 features.
 class LeNet5 final : public Backbone {
@@ -21,10 +26,10 @@ class LeNet5 final : public Backbone {
   explicit LeNet5(const Options& options)
       : Backbone(options.initializer),
         features_(register_module(
-            "features", nn::Sequential(nn::Conv2d(1, 6, 5), nn::Tanh(), nn::AvgPool2d(2), nn::Conv2d(6, 16, 5),
-                                       nn::Tanh(), nn::AvgPool2d(2), nn::Conv2d(16, 120, 5), nn::Tanh()))) {
+            "features", nn::Sequential(nn::Conv2d(1, 6, 5), tanh_module(), halving_module(), nn::Conv2d(6, 16, 5),
+                                       tanh_module(), halving_module(), nn::Conv2d(16, 120, 5), tanh_module()))) {
     if (options.classes <= 0) return;
-    classifier_ = nn::Sequential(nn::Linear(120, 84), nn::Tanh(), nn::Linear(84, options.classes));
+    classifier_ = nn::Sequential(nn::Linear(120, 84), tanh_module(), nn::Linear(84, options.classes));
     register_module("classifier", classifier_);
   }
 

@@ -1,7 +1,7 @@
 // LibTorch records a linear layer as a transpose and a product, and its backward pass tracks four more views and a
 // broadcast. On narrow layers that costs more than the arithmetic, so here it is one node of the graph.
 
-#include <hookline/models/linear.h>
+#include <hookline/models/kernels/linear.h>
 
 #include <ATen/autocast_mode.h>
 #include <torch/csrc/autograd/functions/utils.h>
