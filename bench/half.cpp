@@ -105,5 +105,6 @@ bool report() {
 }  // namespace
 
 int main(int argc, char** argv) {
-  return bench::reporting_errors([&] { return report() || argc < 2 || std::string_view(argv[1]) != "--check" ? 0 : 1; });
+  return bench::reporting_errors(
+      [&] { return report() || argc < 2 || std::string_view(argv[1]) != "--check" ? 0 : 1; });
 }
