@@ -74,6 +74,9 @@ target_link_libraries(hookline_tensors PRIVATE LibTorch::LibTorch ${dependencies
 # Without contraction into fused multiply-adds, every instruction set gives the same bits.
 set_source_files_properties(models/kernels/tanh.cpp models/kernels/average_pool.cpp PROPERTIES
   COMPILE_OPTIONS "-O3;-ffp-contract=off;-fno-trapping-math" SKIP_PRECOMPILE_HEADERS ON)
+if(HOOKLINE_SANITIZE)  # Its checks keep a loop from being vectorised as asked.
+  set_property(SOURCE models/kernels/tanh.cpp models/kernels/average_pool.cpp APPEND PROPERTY COMPILE_OPTIONS -Wno-pass-failed)
+endif()
 hookline_unite_by_folder(hookline_tensors ${sources})
 target_precompile_headers(hookline_tensors PRIVATE <ATen/ATen.h> <torch/nn.h>)
 
