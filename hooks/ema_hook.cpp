@@ -49,7 +49,10 @@ EmaHook::EmaHook(const Config& config)
 
 TensorMap EmaHook::live() const {
   TensorMap tensors;
-  for (const Parameter& row : *parameters_) tensors.set(row.name, row.weight().detach());
+  for (const Parameter& row : *parameters_) {
+    if (!row.value.requires_grad()) row.update_master();  // The update does it for the others.
+    tensors.set(row.name, row.weight().detach());
+  }
   for (const auto& [name, buffer] : parameters_->buffers()) {
     if (averages_buffers_) tensors.set(name, buffer.variable_data());
   }
@@ -111,6 +114,7 @@ void EmaHook::after_train_iter(Runner& runner) {
 
 void EmaHook::before_val_epoch(Runner& /*runner*/) {
   if (!evaluates_average_) return;
+  for (const Parameter& row : *parameters_) row.update_master();
   set_aside_ = copy_of_live();
   put_into_model(average_);
 }

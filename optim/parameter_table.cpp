@@ -103,6 +103,7 @@ Dict ParameterTable::collect(Completion complete) const {
       continue;
     }
     const Parameter& row = rows_[row_of_.at(name)];
+    row.update_master();
     entries.set(name, name == row.name ? Value((row.*complete)(widen(row.weight()))) : Value(entries.at(row.name)));
   }
   return entries;

@@ -75,6 +75,7 @@ UpdateResult update_plainly(const std::vector<Optimizer*>& optimizers, const std
   } else if (const float factor = clip ? kernels::clip_factor(norm, clip->max_norm) : 1; factor < 1) {
     for (const Parameter* parameter : parameters) parameter->grad().mul_(factor);
   }
+  for (const Parameter* parameter : parameters) parameter->update_master();
   for (Optimizer* optimizer : optimizers) optimizer->step();
   return {true, norm, false};
 }
@@ -113,6 +114,7 @@ std::optional<kernels::Job> make_job(const Target& target) {
   }
   const std::optional<kernels::Rule> rule = target.optimizer->fused_rule(*target.state, *target.group);
   if (!rule) return std::nullopt;
+  if (parameter.is_master_ahead()) parameter.publish();  // Or the kernel would take the difference for the model's.
   return kernels::Job{.rule = *rule,
                       .size = weight.numel(),
                       .grad = parameter.grad().const_data_ptr(),

@@ -2,12 +2,22 @@
 
 #include <hookline/parallel/bytes.h>
 #include <hookline/parallel/groups.h>
+#include <hookline/parallel/master_weights.h>
 #include <hookline/parallel/shards.h>
 
 namespace hookline {
 
 void Parameter::publish() const {
-  if (master.defined() && !is_sharded()) value.detach().copy_(master);
+  if (!master.defined() || is_sharded()) return;
+  value.detach().copy_(master);
+  published_version = master._version();
+}
+
+// By comparing, since a write through `data()` leaves no trace in the version counter.
+void Parameter::update_master() const {
+  if (!master.defined() || is_sharded() || is_master_ahead()) return;
+  copy_changes(value.detach(), master);
+  published_version = master._version();
 }
 
 void Parameter::set_weight(const at::Tensor& tensor) const {
@@ -46,6 +56,7 @@ void Parameter::halve(c10::ScalarType type, bool keeps_master) {
   }
   const at::Tensor original = value.variable_data();
   if (keeps_master) master = original;
+  published_version = original._version();
   value.set_data(original.to(type));
 }
 

@@ -21,6 +21,11 @@ struct HOOKLINE_API Parameter {
   const at::Tensor& weight() const { return master.defined() ? master : value; }
   /// Call after writing to `weight()`, so that the model sees the change.
   void publish() const;
+  /// The other way: the master takes over the elements that the model has written to `value`, as a momentum encoder
+  /// does in its forward pass. The others keep their precision.
+  void update_master() const;
+  /// Whether the master was written to since the last `publish`.
+  bool is_master_ahead() const { return master.defined() && !is_sharded() && master._version() != published_version; }
   /// Writes to `weight()` and publishes. Like `set_grad`, it takes a whole tensor or this rank's part of one.
   void set_weight(const at::Tensor& tensor) const;
 
@@ -62,6 +67,8 @@ struct HOOKLINE_API Parameter {
   at::Tensor wide_grad;
   /// The ranks that it is sharded over, if it is.
   const World* shard_world = nullptr;
+  /// The master's version counter at the last `publish`.
+  mutable int64_t published_version = 0;
 };
 
 }  // namespace hookline

@@ -1,6 +1,7 @@
 #include <hookline/parallel/sharded_unit.h>
 
 #include <hookline/parallel/bytes.h>
+#include <hookline/parallel/master_weights.h>
 #include <hookline/parallel/shards.h>
 
 namespace hookline {
@@ -47,8 +48,9 @@ void ShardedUnit::start_gathering() {
   auto& [work, input, output] = gathering_;
   input = at::empty({bytes}, at::device(members_.front().row->value.device()).dtype(at::kByte));
   output = at::empty({world_.size() * bytes}, input.options());
-  for (const Member& member : members_) {
+  for (Member& member : members_) {
     const at::Tensor& shard = member.row->master;
+    member.master_version = shard._version();
     from_bytes(input.slice(0, member.gather_offset), shard.sizes(), member.row->value.scalar_type()).copy_(shard);
   }
   work = world_.groups().backend_for(input)._allgather_base(output, input);
@@ -81,7 +83,12 @@ void ShardedUnit::release() {
   if (gathering_.work) std::exchange(gathering_, {}).work->wait();
   if (!std::exchange(is_gathered_, false)) return;
   for (const Member& member : members_) {
-    if (member.row->value._version() != member.gathered_version) member.row->set_weight(member.whole);
+    const Parameter& row = *member.row;
+    // A write through `data()` leaves the version counter alone. Comparing every weight would slow each step, so that
+    // is done for those that no optimizer moves, such as a momentum encoder's.
+    const bool may_hide_a_write = !row.value.requires_grad() && row.master._version() == member.master_version;
+    if (may_hide_a_write || row.value._version() != member.gathered_version || !row.value.is_alias_of(member.whole))
+      copy_changes(row.part(row.value.detach()).to(row.master.device()), row.master);
     member.row->value.set_data(member.hollow);
     free_memory(member.whole, absence_of(member.row->name));
   }

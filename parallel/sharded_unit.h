@@ -33,6 +33,7 @@ class ShardedUnit {
     at::Tensor whole = {};
     at::Tensor hollow = {};
     int64_t gathered_version = 0;
+    int64_t master_version = 0;
     /// Where its shard starts in the collective that is in flight.
     int64_t gather_offset = 0;
     int64_t reduce_offset = 0;

@@ -84,6 +84,18 @@ double sum_squares(const Job& job, int64_t begin, int64_t end) {
   return sum;
 }
 
+/// Gives the master weights the elements that the model has written to their half-precision copies.
+void update_masters(const Job& job, int64_t begin, int64_t count) {
+  alignas(64) uint16_t rounded[kBlock];
+  float* master = job.full + begin;
+  const uint16_t* half = static_cast<const uint16_t*>(job.half) + begin;
+  (job.half_format == Format::fp16 ? narrow_fp16 : narrow_bf16)(master, rounded, count);
+  if (__builtin_memcmp(rounded, half, count * sizeof(uint16_t)) == 0) return;
+  alignas(64) float buffer[kBlock];
+  const float* written = as_floats(job.half, job.half_format, begin, count, buffer);
+  for (int64_t i = 0; i < count; ++i) master[i] = rounded[i] == half[i] ? master[i] : written[i];
+}
+
 template <Method kMethod>
 void update_with(const Job& job, int64_t begin, int64_t end, float clip) {
   alignas(64) float grad_buffer[kBlock];
@@ -95,6 +107,7 @@ void update_with(const Job& job, int64_t begin, int64_t end, float clip) {
     const float* grad = as_floats(job.grad, job.grad_format, block, count, grad_buffer);
     float* weight = job.full != nullptr ? job.full + block : weight_buffer;
     if (job.full == nullptr) as_floats(job.half, job.half_format, block, count, weight_buffer);
+    if (job.full != nullptr && job.half != nullptr) update_masters(job, block, count);
 #pragma omp simd
     for (int64_t i = 0; i < count; ++i) {
       weight[i] = update_element<kMethod>(rule, block + i, load_element<kMethod>(rule, block + i, weight[i]), grad[i],

@@ -21,6 +21,16 @@ __device__ __forceinline__ float load(const void* data, Format format, int64_t i
   return __bfloat162float(static_cast<const __nv_bfloat16*>(data)[i]);
 }
 
+__device__ __forceinline__ float load_weight(const Job& job, int64_t i) {
+  if (job.half == nullptr) return job.full[i];
+  const float half = load(job.half, job.half_format, i);
+  if (job.full == nullptr) return half;
+  const float master = job.full[i];
+  const float rounded = job.half_format == Format::fp16 ? __half2float(__float2half_rn(master))
+                                                        : __bfloat162float(__float2bfloat16_rn(master));
+  return rounded == half ? master : half;
+}
+
 __device__ __forceinline__ void store_weight(const Job& job, int64_t i, float weight) {
   if (job.full != nullptr) job.full[i] = weight;
   if (job.half == nullptr) return;
@@ -85,8 +95,7 @@ __device__ __forceinline__ void update_chunk(const Chunk& chunk, float clip) {
       const int64_t i = base + k * kThreads;
       if (i >= chunk.end) continue;
       grads[k] = load(job.grad, job.grad_format, i);
-      elements[k] =
-          load_element<kMethod>(job.rule, i, job.full != nullptr ? job.full[i] : load(job.half, job.half_format, i));
+      elements[k] = load_element<kMethod>(job.rule, i, load_weight(job, i));
     }
 #pragma unroll
     for (int k = 0; k < kBatch; ++k) {

@@ -13,7 +13,8 @@ struct Job {
   Rule rule;
   int64_t size = 0;
   const void* grad = nullptr;
-  /// The weight in fp32, in half precision, or both. If there are both, `half` is only written.
+  /// The weight in fp32, in half precision, or both. Where both are there and differ by more than rounding, the model
+  /// has written to `half`, and that counts.
   float* full = nullptr;
   void* half = nullptr;
   float grad_factor = 1;
