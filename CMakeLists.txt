@@ -57,8 +57,8 @@ list(FILTER sources EXCLUDE REGEX "^optim/kernels/(cpu_kernels|cuda_)|^core/log\
 
 # These files use no tensors, and compile faster without the precompiled header than with it.
 set(tensor_free "^core/(config|encoding|json|problems|text)|^formats/(atomic|byte|zip|pickle|tfevents|download|tar)|^optim/(schedules|regex|loss_scaler)")
-string(APPEND tensor_free "|^runner/(hook|event|heap|priority|log_buffer|folder_lock)|^recipe/(dialects|plot|plugins|python|report|results|training_log)")
-string(APPEND tensor_free "|^parallel/(membership|network|watchdog|rendezvous)")
+string(APPEND tensor_free "|^runner/(ancestry|hook\\.|event|heap|priority|log_buffer|folder_lock|previous_files)|^recipe/(dialects|plot|plugins|python|report|results|training_log)")
+string(APPEND tensor_free "|^parallel/(membership|network|rendezvous)")
 string(APPEND tensor_free "|^hooks/(early|iter_timer|mlflow|profiler|progress|signal|tensorboard|text_logger)")
 string(APPEND tensor_free "|^data/(images|transforms|datasets/image_list)")
 set(light_sources ${sources})

@@ -24,9 +24,10 @@ struct Log {
   Log() {
     for (spdlog::logger* logger : {&out, &err, &files}) {
       logger->set_pattern(kPattern);
-
       logger->flush_on(spdlog::level::trace);
     }
+    // A run goes on without its console.
+    for (spdlog::logger* logger : {&out, &err}) logger->set_error_handler([](const std::string& /*problem*/) {});
   }
 
   void draw_status(std::string_view text) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string_view>
 #include <utility>
@@ -12,13 +13,18 @@ namespace hookline {
 /// `state("best", best_)("stale", stale_);`
 ///
 /// A field is a boolean, an enum, a number, a string, a tensor, a Value, or a vector, deque, optional or map with text
-/// keys of those. A field that the checkpoint lacks keeps its value. Tensors come back on the CPU.
+/// keys of those. A field that the checkpoint lacks keeps its value. On a resume, a tensor comes back on its device,
+/// and shares its memory with what it did.
 class State {
  public:
+  /// Returns what a field is to hold, given what was saved and a way to see what it holds now.
+  using Restorer = std::function<Value(const Value& saved, const std::function<Value()>& current)>;
+
   /// For saving.
   State() = default;
   /// For loading.
-  explicit State(Dict saved) : fields_(std::move(saved)), is_loading_(true) {}
+  explicit State(Dict saved, Restorer restore = nullptr)
+      : fields_(std::move(saved)), restore_(std::move(restore)), is_loading_(true) {}
 
   bool is_loading() const { return is_loading_; }
   const Dict& fields() const { return fields_; }
@@ -29,7 +35,7 @@ class State {
       fields_.set(name, pack(field));
     } else if (const Value* saved = fields_.find(name)) {
       try {
-        field = unpack<T>(*saved);
+        field = unpack<T>(restore_ ? restore_(*saved, [&] { return pack(field); }) : *saved);
       } catch (const Error&) {
         rethrow_with_context("field " + in_quotes(name));
       }
@@ -85,6 +91,7 @@ class State {
   }
 
   Dict fields_;
+  Restorer restore_;
   bool is_loading_ = false;
 };
 

@@ -13,6 +13,10 @@ LossScaler read_scaler(const Config& config, const Precision& precision) {
   return config.has("opt_level") ? LossScaler(setting, kLargestScaleOfALevel) : LossScaler(setting);
 }
 
+std::string kind_of_scale(const LossScaler& scaler, const Precision& precision) {
+  return concat(scaler.is_dynamic() ? "dynamic " : "fixed ", precision.dtype);
+}
+
 }  // namespace
 
 AMPFP16OptimizerHook::AMPFP16OptimizerHook(const Config& config)
@@ -40,13 +44,21 @@ UpdateReport AMPFP16OptimizerHook::step(Runner& runner) {
 
 // The scaler stands where mmcv keeps its own, so either can resume the other's run.
 void AMPFP16OptimizerHook::before_save_checkpoint(Runner& runner) {
-  runner.checkpoint().meta.set("fp16", Dict{{"loss_scaler", scaler_.state_dict()}});
+  runner.checkpoint().meta.set(
+      "fp16", Dict{{"loss_scaler", scaler_.state_dict()}, {"kind", kind_of_scale(scaler_, precision_)}});
 }
 
 void AMPFP16OptimizerHook::after_load_checkpoint(Runner& runner) {
   const Checkpoint& checkpoint = runner.checkpoint();
   const Value* fp16 = checkpoint.meta.find("fp16");
-  scaler_.load_state_dict((fp16 != nullptr ? *fp16 : checkpoint.optimizer).get("loss_scaler"));
+  const Value& saved = (fp16 != nullptr ? *fp16 : checkpoint.optimizer).get("loss_scaler");
+  if (saved.is_null() || !scaler_.is_dynamic()) return;
+  const Value kind = fp16 != nullptr ? fp16->get("kind") : Value();
+  // Where a file does not say, a scale of 1 that has never counted an update was a fixed one.
+  const bool fits = kind.is_null() ? saved.get("scale") != Value(1) || saved.get("_growth_tracker") != Value(0)
+                                   : kind == Value(kind_of_scale(scaler_, precision_));
+  if (fits) return scaler_.load_state_dict(saved);
+  log_warning("The checkpoint's loss scale was fixed or for another dtype, so this run's starts at ", scaler_.scale());
 }
 
 }  // namespace hookline

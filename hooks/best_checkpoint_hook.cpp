@@ -14,15 +14,27 @@ BestCheckpointHook::BestCheckpointHook(const Config& config)
 }
 
 void BestCheckpointHook::serialize(State& state) {
-  state("metric", tracked_)("best", best_)("file", best_file_);
-  if (metric_ == "auto" || tracked_ == metric_ || !state.is_loading()) return;
+  const auto rule_for = [&](const std::string& metric) {
+    return metric.empty() ? "" : prefers_greater(config_, metric) ? "greater" : "less";
+  };
+  std::string option = state.is_loading() ? "" : metric_;
+  std::string rule = state.is_loading() ? "" : rule_for(tracked_);
+  state("metric", tracked_)("best", best_)("file", best_file_)("save_best", option)("rule", rule);
+  if (!state.is_loading() || tracked_.empty()) return;
+  // Files without the option may have taken a val phase's loss for "auto".
+  const bool was_auto = option.empty() ? !contains(tracked_, "loss") : option == "auto";
+  if ((metric_ == "auto" ? was_auto : tracked_ == metric_) && (rule.empty() || rule == rule_for(tracked_))) return;
+  log_warning(config_.where("save_best"), ": the checkpoint's best is of ", tracked_,
+              " by another setting, so a new best begins");
   tracked_ = best_file_ = "";
   best_.reset();
 }
 
 void BestCheckpointHook::after_load_checkpoint(Runner& runner) {
   const Value* messages = runner.checkpoint().meta.find("hook_msgs");  // Where mmcv keeps its best score.
-  if (!best_ && messages != nullptr && messages->get("best_score").is_number())
+  if (best_ || messages == nullptr || !messages->get("best_score").is_number()) return;
+  const Value& file = messages->get("best_ckpt");  // Its name alone tells the metric.
+  if (metric_ == "auto" || !file.is(Value::Kind::text) || contains(file.text(), concat("best_", metric_, '_')))
     best_ = messages->at("best_score").real();
 }
 
@@ -32,19 +44,25 @@ void BestCheckpointHook::after_run(Runner& /*runner*/) {
 
 void BestCheckpointHook::after_val_epoch(Runner& runner) {
   const Scalars& metrics = runner.metrics();
-  if (metrics.empty()) return;
-  if (tracked_.empty()) tracked_ = metric_ == "auto" ? metrics.begin()->first : metric_;
+  if (metrics.empty() || (metric_ == "auto" && !runner.is_evaluating())) return;
+  if (tracked_.empty()) {
+    const std::string& first = metric_ == "auto" ? metrics.begin()->first : metric_;
+    prefers_greater(config_, first);  // Throws unless the rule is known.
+    tracked_ = first;
+  }
   const double* score = metrics.find(tracked_);
   if (score == nullptr && !best_) {
     log_warning(config_.where("save_best"), ": this validation has no such metric; ",
                 suggest(tracked_, metrics.keys()));
   }
   if (score == nullptr || std::isnan(*score)) return;
-  if (best_ && (prefers_greater(config_, tracked_) ? *score <= *best_ : *score >= *best_)) return;
+  const bool wants_greater = prefers_greater(config_, tracked_);
+  if (best_ && (wants_greater ? *score <= *best_ : *score >= *best_)) return;
 
-  best_ = *score;
   std::string file = fixed_file_.value_or(concat("best_", tracked_, '_', runner.checkpoint_name(), ".pth"));
   std::ranges::replace(file, '/', '_');
+  if (!best_ && runner.rank() == 0) runner.claim_file(runner.checkpoint_dir() / file);  // It may be another metric's.
+  best_ = *score;
   // The name may come from a checkpoint, so it is trusted only as far as it looks like one of ours.
   const bool replaces = best_file_.starts_with("best_") && !contains(best_file_, "/") && best_file_ != file;
   const std::filesystem::path replaced = replaces ? runner.checkpoint_dir() / best_file_ : "";

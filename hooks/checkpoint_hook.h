@@ -11,13 +11,15 @@ class HOOKLINE_API CheckpointHook : public PeriodicHook {
 
   void on_register(Runner& runner) override;
   void after_run(Runner& runner) override;
+  void before_save_checkpoint(Runner& runner) override;
 
  protected:
   void after_step(Runner& runner, int64_t done, bool is_last) override;
 
  private:
-  void save(Runner& runner) const;
+  void save(Runner& runner, bool is_unscheduled) const;
 
+  bool counts_iters_;
   int64_t interval_;
   int64_t max_kept_;
   bool saves_last_;

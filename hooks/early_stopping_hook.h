@@ -10,10 +10,15 @@ class HOOKLINE_API EarlyStoppingHook : public Hook {
   explicit EarlyStoppingHook(const Config& config);
 
   Priority default_priority() const override { return Priority::LOWEST; }
-  void serialize(State& state) override { state("best", best_)("stale", stale_); }
+  void serialize(State& state) override;
+  void after_load_checkpoint(Runner& runner) override;
+  void before_run(Runner& runner) override;
   void after_val_epoch(Runner& runner) override;
 
  private:
+  /// Why the run should stop after the validations so far, if it should.
+  std::optional<std::string> reason_to_stop() const;
+
   std::string place_;
   std::string metric_;
   /// 1 if greater is better, and -1 if less is.
@@ -25,7 +30,11 @@ class HOOKLINE_API EarlyStoppingHook : public Hook {
   bool is_strict_;
 
   std::optional<double> best_;
+  std::optional<double> last_;
   int64_t stale_ = 0;
+  /// The metric and its sign that those belong to. Empty if a checkpoint did not say.
+  std::string tracked_;
+  double tracked_sign_;
 };
 
 }  // namespace hookline

@@ -27,6 +27,7 @@ void ExportHook::write(Runner& runner, int64_t epochs) const {
   }
   if (runner.rank() != 0) return;
   const std::filesystem::path file = runner.checkpoint_dir() / concat("epoch_", epochs, "_export.pt");
+  runner.claim_file(file);
   log_info("Exporting ", file.string());
   write_pth(file, Dict{{"state_dict", weights}, {"meta", Dict{{"config", to_json(runner.config())}}}});
 }

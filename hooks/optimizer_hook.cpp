@@ -78,6 +78,14 @@ double OptimizerHook::loss_factor(const Runner& runner) const {
 void OptimizerHook::before_train_iter(Runner& runner) {
   if (optimizers_.empty() || optimizers_.size() != runner.optimizers().size()) adopt_optimizers(runner);
   statistics_->remember();
+  iters_before_ = window_iters_;
+}
+
+// The runner is about to save, and a resume will repeat the iteration that has failed.
+void OptimizerHook::on_exception(Runner& /*runner*/) {
+  if (!iters_before_) return;
+  window_iters_ = *iters_before_;
+  statistics_->restore();
 }
 
 void OptimizerHook::after_train_iter(Runner& runner) {
@@ -95,10 +103,10 @@ void OptimizerHook::after_train_iter(Runner& runner) {
     log_warning("The loss is ", health.bad_loss, " at ", runner.position(), ", so this batch is left out",
                 is_last ? " and the update is skipped" : "");
     if (is_last) finish_window(runner, {Skip::non_finite_loss, NAN});
-    return;
+    return iters_before_.reset();
   }
   run_micro_step(runner, is_last);
-  if (!is_last) return;
+  if (!is_last) return iters_before_.reset();
   UpdateReport report = step(runner);
   if (report.skipped() && !is_finite) report.skip = Skip::non_finite_loss;
   if (report.skipped() && !loss_scale()) {
@@ -188,6 +196,7 @@ double OptimizerHook::evaluate_again(Runner& runner) {
 
 void OptimizerHook::finish_window(Runner& runner, UpdateReport report) {
   window_iters_ = 0;
+  iters_before_.reset();
   skipped_in_a_row_ = report.skipped() ? skipped_in_a_row_ + 1 : 0;
   report.skipped_in_a_row = skipped_in_a_row_;
   for (Parameter& parameter : *parameters_) parameter.clear_grad();

@@ -25,6 +25,7 @@ class HOOKLINE_API OptimizerHook : public Hook {
   void before_train_iter(Runner& runner) override;
   void after_train_iter(Runner& runner) override;
   void after_run(Runner& runner) override;
+  void on_exception(Runner& runner) override;
 
   /// Once it is registered: the parameters that each ignored or multiplied key matches, a line each.
   std::string describe_keys() const;
@@ -80,6 +81,8 @@ class HOOKLINE_API OptimizerHook : public Hook {
   int64_t skipped_in_a_row_ = 0;
   /// The mean of the ranks' losses for the current batch.
   double joint_loss_ = 0;
+  /// From the start of an iteration until this hook is done with it: `window_iters_` as it was before.
+  std::optional<int64_t> iters_before_;
 };
 
 }  // namespace hookline

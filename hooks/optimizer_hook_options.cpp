@@ -83,6 +83,7 @@ OptimizerHook::OptimizerHook(const Config& config)
 OptimizerHook::~OptimizerHook() = default;
 
 void OptimizerHook::on_register(Runner& runner) {
+  if (runner.config().is_null()) runner.add_to_setup("OptimizerHook", config_.peek());
   parameters_ = &runner.parameters();
   statistics_ = std::make_unique<NormStatistics>(runner.parameters());
   match_keys();

@@ -59,6 +59,7 @@ void ProfilerHook::finish(Runner& runner) {
   if (runner.rank() > 0) file.replace_extension(concat(".rank", runner.rank(), file.extension().string()));
   try {
     if (file.has_parent_path()) std::filesystem::create_directories(file.parent_path());
+    runner.claim_file(file);
     AtomicFile output(file);
     output.write(to_json(Dict{{"traceEvents", events}}));
     output.commit();

@@ -20,7 +20,8 @@ void on_signal(int number, siginfo_t* details, void* /*context*/) {
   }
   int none = 0;
   stop_signal.compare_exchange_strong(none, number);
-  if (details->si_code == SI_QUEUE) return;  // From our launcher, which acts on a second signal itself.
+  // A queued one is from our launcher, which acts on a second signal itself.
+  if (details->si_code == SI_QUEUE || !is_sent_by_hand(number)) return;
   timespec clock{};
   clock_gettime(CLOCK_MONOTONIC, &clock);
   const int64_t now = clock.tv_sec * 1'000'000'000 + clock.tv_nsec;
@@ -30,24 +31,27 @@ void on_signal(int number, siginfo_t* details, void* /*context*/) {
   }
 }
 
-const char* name_of(int number) { return number == SIGINT ? "SIGINT" : "SIGTERM"; }
+std::string name_of(int number) {
+  const std::map<int, const char*> names{
+      {SIGTERM, "SIGTERM"}, {SIGINT, "SIGINT"}, {SIGHUP, "SIGHUP"}, {SIGUSR2, "SIGUSR2"}, {SIGXCPU, "SIGXCPU"}};
+  return names.at(number);
+}
 
 }  // namespace
 
 void SignalHook::before_run(Runner& /*runner*/) {
-  if (previous_) return;
+  if (!previous_.empty()) return;
   stop_signal = 0;
   stop_time = 0;
   save_wanted = false;
   struct sigaction action{};
   action.sa_sigaction = on_signal;
   action.sa_flags = SA_RESTART | SA_SIGINFO;
-  auto& previous = previous_.emplace();
-  for (size_t i = 0; i < kSignals.size(); ++i) sigaction(kSignals.at(i), &action, &previous.at(i));
+  for (const int number : signals_to_catch()) sigaction(number, &action, &previous_[number]);
 }
 
 SignalHook::~SignalHook() {
-  for (size_t i = 0; previous_ && i < kSignals.size(); ++i) sigaction(kSignals[i], &(*previous_)[i], nullptr);
+  for (const auto& [number, action] : previous_) sigaction(number, &action, nullptr);
 }
 
 void SignalHook::after_iter(Runner& runner) {
@@ -58,7 +62,8 @@ void SignalHook::after_epoch(Runner& runner) { poll(runner); }
 
 void SignalHook::poll(Runner& runner) {
   const int number = exit_status_ == 0 ? stop_signal.load() : 0;
-  if ((save_wanted.exchange(false) || number != 0) && !runner.checkpoint_dir().empty()) runner.request_checkpoint();
+  if ((save_wanted.exchange(false) || number != 0) && !runner.checkpoint_dir().empty())
+    runner.request_checkpoint({.is_unscheduled = true});
   if (number == 0) return;
   exit_status_ = kSignalStatus + number;
   runner.request_stop(name_of(number));
@@ -66,7 +71,7 @@ void SignalHook::poll(Runner& runner) {
 
 // Another rank may have had the signal.
 void SignalHook::after_run(Runner& runner) {
-  for (const int number : {SIGTERM, SIGINT}) {
+  for (const int number : kStopSignals) {
     if (runner.stop_reason() == name_of(number)) exit_status_ = kSignalStatus + number;
   }
 }

@@ -1,14 +1,14 @@
 #pragma once
 
-#include <array>
 #include <csignal>
+#include <map>
 
 #include <hookline/runner/hook.h>
 
 namespace hookline {
 
-/// From `before_run` until it is destroyed: SIGTERM and SIGINT finish the iteration, save and stop, and a second one
-/// ends the process at once. SIGUSR1 saves and goes on.
+/// From `before_run` until it is destroyed: SIGTERM, SIGINT, SIGHUP, SIGUSR2 and SIGXCPU finish the iteration, save and
+/// stop. A second SIGTERM or SIGINT ends the process at once. SIGUSR1 saves and goes on.
 class HOOKLINE_API SignalHook : public Hook {
  public:
   SignalHook() = default;
@@ -26,11 +26,9 @@ class HOOKLINE_API SignalHook : public Hook {
   int exit_status() const { return exit_status_; }
 
  private:
-  static constexpr std::array kSignals{SIGTERM, SIGINT, SIGUSR1};
-
   void poll(Runner& runner);
 
-  std::optional<std::array<struct sigaction, kSignals.size()>> previous_;
+  std::map<int, struct sigaction> previous_;
   int exit_status_ = 0;
 };
 

@@ -51,6 +51,16 @@ void check_family(const Dict& defaults, const Value& saved) {
   }
 }
 
+/// Adam's moments include its weight decay, and AdamW's do not.
+void check_decay(const std::vector<ParamGroup>& groups, const List& saved) {
+  constexpr const char* kKey = "decoupled_weight_decay";
+  if (groups.empty() || saved.empty() || !groups.front().options.contains(kKey)) return;
+  const Value& was_adamw = saved.front().get(kKey);
+  if (was_adamw.is_null() || was_adamw == groups.front().options.at(kKey)) return;
+  throw Error(concat("it is of another type, ", was_adamw == Value(true) ? "AdamW and not Adam" : "Adam and not AdamW",
+                     "; use --load-from to keep the weights and start the optimizer afresh"));
+}
+
 ParamState restore_member(const ParamState& current, const Value& saved) {
   Parameter* parameter = current.parameter;
   ParamState state{.parameter = parameter, .is_gathered = current.is_gathered};
@@ -157,6 +167,7 @@ Value Optimizer::state_dict() {
 
 void Optimizer::load_state_dict(const Value& saved, const Value& saved_configuration) {
   check_family(defaults_, saved);
+  check_decay(groups_, saved.at("param_groups").list());
   std::vector<std::string> names;
   for (const ParamGroup& group : groups_) {
     for (const ParamState& state : group.members) names.push_back(state.parameter->name);

@@ -9,6 +9,7 @@
 #endif
 
 #include <hookline/core/device.h>
+#include <hookline/core/error.h>
 #include <hookline/core/text.h>
 #include <hookline/parallel/network.h>
 
@@ -50,7 +51,8 @@ Groups::Groups(const c10::intrusive_ptr<c10d::Store>& store, const Membership& m
     : device(resolve_device(options.device, membership.local_rank)),
       gloo(make_gloo("gloo", store, membership, options)),
       both(c10::make_intrusive<c10d::ProcessGroup>(store, membership.rank, membership.size)),
-      side(make_gloo("side", store, membership, options)) {
+      side(make_gloo("side", store, membership, options)),
+      interfaces(static_cast<int>(static_cast<ProcessGroupGloo&>(*gloo).getOptions()->devices.size())) {
 #ifdef USE_C10D_NCCL
   if (device.is_cuda() && options.uses_nccl) {
     if (stays_on_loopback(membership)) setenv("NCCL_SOCKET_IFNAME", "lo", /*overwrite=*/0);
@@ -68,6 +70,26 @@ Groups::Groups(const c10::intrusive_ptr<c10d::Store>& store, const Membership& m
 Groups::~Groups() {
   // A shutdown waits for collectives in flight, which never end once a rank has gone.
   if (nccl) has_failed ? nccl->abort() : nccl->shutdown();
+}
+
+c10d::Backend& Groups::backend_for(const at::Tensor& tensor) const {
+  if (has_failed) throw Error("the job has failed, so its ranks exchange nothing more");
+  return tensor.is_cuda() && nccl ? *nccl : *gloo;
+}
+
+// c10d has no call for this, but Gloo closes all of a context's connections when a receive times out.
+void Groups::disconnect(c10d::Backend& group) const {
+  constexpr int kUnusedTag = 1 << 20;
+  std::vector<at::Tensor> nothing{at::empty({1}, at::kByte)};
+  for (int tag = kUnusedTag; tag < kUnusedTag + interfaces; ++tag) {
+    for (int peer = 0; peer < group.getSize(); ++peer) {
+      try {
+        if (peer != group.getRank()) group.recv(nothing, peer, tag)->wait(std::chrono::milliseconds(1));
+      } catch (const std::exception&) {
+        continue;  // That connection may have been closed already, and the others not.
+      }
+    }
+  }
 }
 
 uint64_t Groups::started() const {

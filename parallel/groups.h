@@ -13,7 +13,8 @@ struct Groups {
   Groups& operator=(const Groups&) = delete;
   ~Groups();
 
-  c10d::Backend& backend_for(const at::Tensor& tensor) const { return tensor.is_cuda() && nccl ? *nccl : *gloo; }
+  /// Throws once the job has failed.
+  c10d::Backend& backend_for(const at::Tensor& tensor) const;
   /// Small messages go by NCCL if they can, since the latency of Gloo's ring grows with the number of ranks.
   c10::Device message_device() const { return nccl ? device : at::kCPU; }
   /// The collectives that this rank has started.
@@ -21,6 +22,9 @@ struct Groups {
 
   /// Returns a row for each rank, of a flat tensor that is as long on all of them.
   at::Tensor gather_rows(const at::Tensor& flat) const;
+
+  /// Closes a Gloo group's connections, so that every wait on them throws, here and on the other ranks.
+  void disconnect(c10d::Backend& group) const;
 
   c10::Device device;
   c10::intrusive_ptr<c10d::Backend> gloo;
@@ -31,6 +35,8 @@ struct Groups {
   /// For the thread that writes checkpoints while training goes on.
   c10::intrusive_ptr<c10d::Backend> side;
   bool has_failed = false;
+  /// Gloo keeps a set of connections for each.
+  int interfaces;
 };
 
 }  // namespace hookline

@@ -30,6 +30,8 @@ constexpr const char* kRunId = "hookline";
 constexpr int kBadUsage = 2;
 /// After one rank has failed, the others have this long to end by themselves.
 constexpr std::chrono::seconds kGrace{10};
+/// From a rank that needs longer, as it is saving. Other programs ignore it.
+constexpr int kSavingSignal = SIGURG;
 
 Variables job_variables(int count, int port) {
   Variables variables{{"OMP_NUM_THREADS", concat(std::max(1, at::get_num_threads() / count))}};
@@ -87,9 +89,14 @@ class Job {
 
   int wait(const sigset_t& signals) {
     constexpr timespec kPoll{.tv_nsec = 100'000'000};
-    while (!ranks_.empty() && Clock::now() < deadline_) {
-      const int number = sigtimedwait(&signals, nullptr, &kPoll);
-      if (number > 0 && number != SIGCHLD) forward(number);
+    while (!ranks_.empty() && (Clock::now() < deadline_ || ranks_.contains(saving_))) {
+      siginfo_t details{};
+      const int number = sigtimedwait(&signals, &details, &kPoll);
+      if (number == kSavingSignal) {
+        saving_ = details.si_pid;
+      } else if (number > 0 && number != SIGCHLD) {
+        forward(number);
+      }
       std::erase_if(ranks_, [&](const auto& entry) { return has_ended(entry.first, entry.second); });
     }
     return status_;
@@ -97,11 +104,13 @@ class Job {
 
  private:
   void forward(int number) {
-    if (number != SIGUSR1 && stopped_at_) {
-      if (Clock::now() - *stopped_at_ > kSignalEcho) end_within({}, kSignalStatus + number);
-      return;
+    if (is_sent_by_hand(number) && stopped_at_) {
+      if (Clock::now() - *stopped_at_ <= kSignalEcho) return;
+      saving_ = 0;
+      return end_within({}, kSignalStatus + number);
     }
-    if (number != SIGUSR1) stopped_at_ = Clock::now();
+    if (is_sent_by_hand(number)) stopped_at_ = Clock::now();
+    is_stopping_ = is_stopping_ || number != SIGUSR1;
     // Queued, so that a rank can tell it from the signal that a terminal or a scheduler sends to every process.
     for (const auto& [process, rank] : ranks_) sigqueue(process, number, {});
   }
@@ -113,7 +122,7 @@ class Job {
       // Every rank finds the same fault in a config, and rank 0 has printed it.
       const bool is_refused = rank == 0 && WEXITSTATUS(how) == kBadUsage;
       end_within(is_refused ? Clock::duration{} : kGrace, WEXITSTATUS(how));
-    } else if (WIFSIGNALED(how) && stopped_at_ && (WTERMSIG(how) == SIGTERM || WTERMSIG(how) == SIGINT)) {
+    } else if (WIFSIGNALED(how) && is_stopping_ && std::ranges::count(kStopSignals, WTERMSIG(how)) > 0) {
       end_within({}, kSignalStatus + WTERMSIG(how));  // It had not begun to train.
     } else if (WIFSIGNALED(how)) {
       std::cerr << concat("error: rank ", rank, " was killed by signal ", WTERMSIG(how), " (", strsignal(WTERMSIG(how)),
@@ -129,6 +138,8 @@ class Job {
   }
 
   std::map<pid_t, int> ranks_;
+  pid_t saving_ = 0;
+  bool is_stopping_ = false;
   std::optional<Clock::time_point> stopped_at_;
   Clock::time_point deadline_ = Clock::time_point::max();
   int status_ = 0;
@@ -144,7 +155,8 @@ int launch_ranks(int count, const std::vector<std::string>& arguments) {
   sigset_t signals;
   sigset_t outer_mask;
   sigemptyset(&signals);
-  for (const int number : {SIGTERM, SIGINT, SIGUSR1, SIGCHLD}) sigaddset(&signals, number);
+  for (const int number : signals_to_catch()) sigaddset(&signals, number);
+  for (const int number : {kSavingSignal, SIGCHLD}) sigaddset(&signals, number);
   std::signal(SIGCHLD, SIG_DFL);  // If it is ignored, exit statuses are thrown away.
   pthread_sigmask(SIG_BLOCK, &signals, &outer_mask);
   const ScopeExit unblock([&] { pthread_sigmask(SIG_SETMASK, &outer_mask, nullptr); });
@@ -155,6 +167,10 @@ int launch_ranks(int count, const std::vector<std::string>& arguments) {
   Job job;
   for (int rank = 0; rank < count; ++rank) job.add(start_rank(rank, arguments, variables, outer_mask), rank);
   return job.wait(signals);
+}
+
+void ask_launcher_for_time() {
+  if (is_launched_rank()) kill(getppid(), kSavingSignal);
 }
 
 bool is_launched_rank() {

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <array>
 #include <chrono>
+#include <csignal>
+#include <vector>
 
 namespace hookline {
 
@@ -10,5 +13,25 @@ inline constexpr int kSignalStatus = 128;
 /// `timeout` signals its child and then the whole group. That is one request, and must not pass for an impatient
 /// second.
 inline constexpr std::chrono::milliseconds kSignalEcho{10};
+
+/// Those that ask a run to save and stop. Schedulers warn of a time limit with the last two.
+inline constexpr std::array kStopSignals{SIGTERM, SIGINT, SIGHUP, SIGUSR2, SIGXCPU};
+
+/// Whether a second one means "now". The others repeat by themselves: a closed terminal and its shell each hang up.
+inline bool is_sent_by_hand(int number) { return number == SIGTERM || number == SIGINT; }
+
+/// The stop signals and SIGUSR1, but not SIGHUP under `nohup`.
+inline std::vector<int> signals_to_catch() {
+  std::vector<int> numbers{SIGUSR1};
+  for (const int number : kStopSignals) {
+    struct sigaction action{};
+    sigaction(number, nullptr, &action);
+    if (number != SIGHUP || action.sa_handler != SIG_IGN) numbers.push_back(number);
+  }
+  return numbers;
+}
+
+/// Tells our launcher, if it has started this rank, not to end it while it saves after a failure.
+void ask_launcher_for_time();
 
 }  // namespace hookline

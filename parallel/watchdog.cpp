@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include <hookline/core/log.h>
+#include <hookline/parallel/groups.h>
 
 namespace hookline {
 namespace {
@@ -17,8 +18,6 @@ namespace {
 using Seconds = std::chrono::duration<double>;
 constexpr Seconds kTick{0.25};
 constexpr Seconds kRollCall{2};
-constexpr Seconds kGraceWhenStuck{3};
-constexpr Seconds kGraceWhenUnwinding{10};
 
 /// What a rank publishes at every tick.
 struct Beat {
@@ -54,9 +53,10 @@ struct Watchdog::Shared {
 
   std::mutex mutex;
   std::condition_variable_any changed;
-  std::function<uint64_t()> count_collectives;
+  const Groups* groups = nullptr;
   std::optional<Failure> reported;
   std::optional<Failure> verdict;
+  bool is_saving = false;
   bool is_leaving = false;
   bool has_left = false;
 };
@@ -89,7 +89,8 @@ class Watchdog::Talker {
       if (!has_failure()) {
         const std::optional<Failure> found = reported ? call_the_roll().value_or(*reported) : check_next_rank();
         if (!found) continue;
-        store_->compareSet("failure", "", concat(found->rank, ' ', found->is_config_error, ' ', found->message));
+        store_->compareSet("failure", "",
+                           concat(found->rank, ' ', found->is_config_error, ' ', found->is_lost, ' ', found->message));
       }
       return shared_->conclude(read_failure());
     }
@@ -126,7 +127,7 @@ class Watchdog::Talker {
   Failure read_failure() {
     Failure failure;
     std::istringstream text(store_->get_to_str("failure"));
-    (text >> failure.rank >> failure.is_config_error).ignore();
+    (text >> failure.rank >> failure.is_config_error >> failure.is_lost).ignore();
     failure.message.assign(std::istreambuf_iterator<char>(text), {});
     return failure;
   }
@@ -198,8 +199,12 @@ Watchdog::~Watchdog() {
   shared_->has_left ? talker_.join() : talker_.detach();
 }
 
-void Watchdog::count_collectives_with(std::function<uint64_t()> started) {
-  shared_->change([&] { shared_->count_collectives = std::move(started); });
+void Watchdog::watch(const Groups* groups) {
+  shared_->change([&] { shared_->groups = groups; });
+}
+
+void Watchdog::wait_for_save() {
+  shared_->change([&] { shared_->is_saving = true; });
 }
 
 Failure Watchdog::report(const Failure& own) {
@@ -214,17 +219,18 @@ void Watchdog::supervise(const std::stop_token& stop) const {
   Seconds since_verdict{};
   std::unique_lock lock(shared.mutex);
   while (!shared.changed.wait_for(lock, stop, kTick, [&] { return stop.stop_requested(); })) {
-    if (shared.count_collectives) shared.collectives = shared.count_collectives();
+    if (shared.groups != nullptr) shared.collectives = shared.groups->started();
     if (++shared.ticks_without_store * kTick > shared.options.heartbeat_timeout && !shared.verdict) {
       shared.verdict = shared.store_is_lost();
       shared.changed.notify_all();
     }
     if (!shared.verdict || shared.is_leaving) continue;
-    // A rank that has stalled goes first, which closes its connections and lets the others end in good order. But it
-    // may serve the store, so they get time to read the verdict.
-    const bool is_culprit = shared.verdict->rank == shared.membership.rank;
+    if (since_verdict == Seconds{} && shared.groups != nullptr) shared.groups->disconnect(*shared.groups->gloo);
+    // A rank that has stalled may serve the store, so the others get time to read the verdict.
+    const bool has_stalled = shared.verdict->rank == shared.membership.rank && !shared.reported;
+    const Seconds grace = has_stalled ? kRollCall : kTimeToMeet;
     since_verdict += kTick;
-    if (since_verdict <= (shared.reported ? kGraceWhenUnwinding : is_culprit ? kRollCall : kGraceWhenStuck)) continue;
+    if (since_verdict <= (shared.is_saving ? grace + shared.options.timeout : grace)) continue;
     log_to_files(LogLevel::error, shared.verdict->message);
     std::cerr << concat("error: ", printable(shared.verdict->message), '\n');
     _exit(shared.verdict->is_config_error ? 2 : 1);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <functional>
+#include <chrono>
 #include <memory>
 #include <string>
 #include <thread>
@@ -16,10 +16,15 @@ struct Failure {
   int rank = -1;
   bool is_config_error = false;
   std::string message;
+  /// The rank is dead or stuck, and has not reported this itself.
+  bool is_lost = true;
 };
 
-/// Watches the next rank through the store, and ends this process if the job has failed and the process stays stuck in
-/// a collective, which Gloo cannot interrupt. Not part of the public API.
+/// After a failure, how long the ranks wait for one that is still busy, so that they can save together.
+inline constexpr std::chrono::seconds kTimeToMeet{30};
+
+/// Watches the next rank through the store. Once the job has failed, it interrupts Gloo's collectives, and ends this
+/// process if it stays stuck all the same. Not part of the public API.
 class Watchdog {
  public:
   Watchdog(StorePtr store, const Membership& membership, const WorldOptions& options);
@@ -28,8 +33,10 @@ class Watchdog {
   /// A rank that serves the store waits here for the others.
   ~Watchdog();
 
-  /// `started` counts this rank's collectives, and is called on another thread. Null stops that.
-  void count_collectives_with(std::function<uint64_t()> started);
+  /// The groups whose collectives it counts and interrupts, from another thread. Null stops that.
+  void watch(const Groups* groups);
+  /// Leaves the process as long as the job's time-out to end by itself.
+  void wait_for_save();
 
   /// Posts this rank's failure, unless another rank has failed or died before, and returns the one that counts.
   Failure report(const Failure& own);

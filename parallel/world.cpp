@@ -6,9 +6,10 @@
 #include <ATen/Parallel.h>
 
 #include <hookline/core/error.h>
-#include <hookline/core/text.h>
+#include <hookline/core/log.h>
 #include <hookline/parallel/bytes.h>
 #include <hookline/parallel/groups.h>
+#include <hookline/parallel/signals.h>
 #include <hookline/parallel/watchdog.h>
 
 namespace hookline {
@@ -40,6 +41,16 @@ void broadcast_together(const Groups& groups, std::span<const at::Tensor> tensor
   }
 }
 
+std::vector<std::vector<double>> rows_of(const at::Tensor& numbers, int count) {
+  const int64_t length = numbers.numel() / count;
+  std::vector<std::vector<double>> rows;
+  for (int index = 0; index < count; ++index) {
+    const double* row = numbers.const_data_ptr<double>() + index * length;
+    rows.emplace_back(row, row + length);
+  }
+  return rows;
+}
+
 }  // namespace
 
 World::World() = default;
@@ -56,11 +67,11 @@ World::World(const Membership& membership, const WorldOptions& options) : member
   } catch (...) {
     std::rethrow_exception(report_failure(std::current_exception()));
   }
-  watchdog_->count_collectives_with([&groups = *groups_] { return groups.started(); });
+  watchdog_->watch(groups_.get());
 }
 
 World::~World() {
-  if (watchdog_) watchdog_->count_collectives_with(nullptr);
+  if (watchdog_) watchdog_->watch(nullptr);
 }
 
 std::string World::backend() const {
@@ -125,13 +136,7 @@ std::vector<std::string> World::all_gather(const std::string& text) const {
 
 std::vector<std::vector<double>> World::all_gather(const std::vector<double>& numbers) const {
   if (!groups_) return {numbers};
-  const at::Tensor rows = groups_->gather_rows(at::tensor(numbers, at::kDouble).to(groups_->message_device())).cpu();
-  std::vector<std::vector<double>> all;
-  for (int from = 0; from < size(); ++from) {
-    const double* row = rows.const_data_ptr<double>() + from * numbers.size();
-    all.emplace_back(row, row + numbers.size());
-  }
-  return all;
+  return rows_of(groups_->gather_rows(at::tensor(numbers, at::kDouble).to(groups_->message_device())).cpu(), size());
 }
 
 bool World::any(bool condition) const {
@@ -144,7 +149,7 @@ std::exception_ptr World::report_failure(const std::exception_ptr& error) {
   if (!watchdog_) return error;
   if (failure_) return failure_;
   if (groups_) groups_->has_failed = true;
-  Failure own{.rank = rank(), .message = concat("rank ", rank(), ": ", message_of(error))};
+  Failure own{.rank = rank(), .message = concat("rank ", rank(), ": ", message_of(error)), .is_lost = false};
   try {
     std::rethrow_exception(error);
   } catch (const ConfigError&) {
@@ -155,7 +160,30 @@ std::exception_ptr World::report_failure(const std::exception_ptr& error) {
   const Failure first = watchdog_->report(own);
   failure_ = first.is_config_error ? std::make_exception_ptr(ConfigError(first.message))
                                    : std::make_exception_ptr(Error(first.message));
+  has_lost_a_rank_ = first.is_lost;
+  // The last rank is the least likely to have shared a machine with rank 0.
+  surviving_rank_ = !first.is_lost ? first.rank : first.rank == 0 ? size() - 1 : 0;
   return failure_;
+}
+
+std::vector<std::vector<double>> World::meet_after_failure(const std::vector<double>& numbers) const {
+  if (!groups_) return {numbers};
+  if (!has_lost_a_rank_ || rank() == surviving_rank_) {
+    watchdog_->wait_for_save();
+    ask_launcher_for_time();
+  }
+  try {
+    if (!has_lost_a_rank_) {
+      at::Tensor own = at::tensor(numbers, at::kDouble);
+      at::Tensor all = at::empty({size() * own.numel()}, at::kDouble);
+      groups_->side->_allgather_base(all, own)->wait(kTimeToMeet);
+      return rows_of(all, size());
+    }
+  } catch (const std::exception& error) {
+    log_to_files(LogLevel::warning, concat("Not every rank is left to save: ", error.what()));
+  }
+  groups_->disconnect(*groups_->side);
+  return {};
 }
 
 }  // namespace hookline

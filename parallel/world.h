@@ -73,6 +73,12 @@ class HOOKLINE_API World {
   /// rank. That is another rank's if this error only followed from it.
   std::exception_ptr report_failure(const std::exception_ptr& error);
 
+  /// After a failure, when only the checkpoint writer's channel is left: keeps this process from being ended while it
+  /// saves, and returns every rank's numbers. Returns none if some rank is dead or does not get here soon.
+  std::vector<std::vector<double>> meet_after_failure(const std::vector<double>& numbers) const;
+  /// If they do not meet: the rank that is known to be alive, or most likely is.
+  int surviving_rank() const { return surviving_rank_; }
+
   /// For the strategies and the checkpoint writer.
   const Groups& groups() const { return *groups_; }
 
@@ -81,6 +87,8 @@ class HOOKLINE_API World {
   std::unique_ptr<Watchdog> watchdog_;
   std::unique_ptr<Groups> groups_;
   std::exception_ptr failure_;
+  bool has_lost_a_rank_ = false;
+  int surviving_rank_ = 0;
 };
 
 }  // namespace hookline

@@ -9,6 +9,7 @@
 #include <hookline/optim/grouping.h>
 #include <hookline/recipe/plan.h>
 #include <hookline/recipe/plugins.h>
+#include <hookline/recipe/resolved_config.h>
 
 namespace hookline {
 namespace {
@@ -106,14 +107,6 @@ std::optional<double> read_base_batch_size(const Config& config) {
   return is_enabled ? size : std::nullopt;
 }
 
-/// The config as it was understood, with what is needed to repeat the run from any folder.
-Value resolve(const Config& config, const std::vector<std::string>& plugins, uint64_t seed) {
-  Dict resolved = config.peek().dict();
-  if (!plugins.empty()) resolved.set("custom_imports", Dict{{"imports", List(plugins.begin(), plugins.end())}});
-  resolved.set("seed", seed);
-  return resolved;
-}
-
 }  // namespace
 
 void Recipe::Plan::read_tests(const RecipeSpec& spec, const Registries& registries) {
@@ -202,12 +195,12 @@ Recipe::Recipe(const Config& config, Registries& registries, const RecipeOptions
   });
   attempt([&] { plan.workflow = read_workflow(plan.dialect == "mmengine" ? settings.without("workflow") : settings); });
 
-  const RecipeSpec spec = translate(settings, plan.dialect,
-                                    {.mixed_precision = options.mixed_precision,
-                                     .evaluates = options.evaluates,
-                                     .has_val_phase = std::ranges::count(plan.workflow, Mode::val, &Phase::mode) > 0,
-                                     .tests = options.tests,
-                                     .registries = &registries});
+  TranslationOptions translation{.mixed_precision = options.mixed_precision,
+                                 .has_val_phase = std::ranges::count(plan.workflow, Mode::val, &Phase::mode) > 0,
+                                 .tests = options.tests,
+                                 .registries = &registries};
+  attempt([&] { translation.evaluates = !settings.get("no_validate", false) && options.evaluates; });
+  const RecipeSpec spec = translate(settings, plan.dialect, translation);
   plan.world = spec.world;
   plan.world.device = plan.runner.device;
   plan.runner.parallel = spec.parallel;
@@ -221,7 +214,7 @@ Recipe::Recipe(const Config& config, Registries& registries, const RecipeOptions
       log_warning(config.where(key), ": is not used; did you mean ", in_quotes(nearest), "?");
   }
   if (!problems.messages().empty()) throw ConfigErrors(problems.messages());
-  plan.runner.config = resolve(config, registries.context.plugins, seed);
+  plan.runner.config = resolve_config(config, spec, translation, seed);
 }
 
 Recipe::~Recipe() = default;

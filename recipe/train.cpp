@@ -4,18 +4,15 @@
 
 #include <ATen/Context.h>
 
-#include <hookline/core/json.h>
 #include <hookline/core/model.h>
-#include <hookline/formats/atomic_file.h>
 #include <hookline/hooks/signal_hook.h>
 #include <hookline/optim/grouping.h>
 #include <hookline/recipe/plan.h>
+#include <hookline/recipe/resolved_config.h>
 #include <hookline/runner/rank_values.h>
 
 namespace hookline {
 namespace {
-
-namespace fs = std::filesystem;
 
 void choose_algorithms(bool is_deterministic, bool benchmarks_cudnn) {
   at::Context& context = at::globalContext();
@@ -25,20 +22,6 @@ void choose_algorithms(bool is_deterministic, bool benchmarks_cudnn) {
   context.setDeterministicCuDNN(true);
   context.setDeterministicAlgorithms(true, /*warn_only=*/true);
   context.setDeterministicFillUninitializedMemory(false);
-}
-
-void write_resolved_config(const Config& config, const Value& resolved, const fs::path& folder) {
-  const std::string stem = config.file().empty() ? "config" : config.file().stem().string();
-  fs::path file = folder / (stem + ".json");
-  const auto is_it = [&](const fs::path& source) {
-    std::error_code ignored;
-    return fs::equivalent(source, file, ignored);
-  };
-  // The work folder may be where the user keeps the config itself.
-  while (std::ranges::any_of(config.source_files(), is_it)) file.replace_extension(".resolved.json");
-  AtomicFile output(file);
-  output.write(to_json(resolved, /*indented=*/true) + "\n");
-  output.commit();
 }
 
 std::vector<Parameter*> parameters_of(Runner& runner, const std::string& child, const std::string& place) {
@@ -105,6 +88,7 @@ int Recipe::run(const RunnerOptions& options, const std::function<void(Runner&)>
   const std::unique_ptr<Runner> built = plan.build(options);
   Runner& runner = *built;
   runner.register_hook(signals);
+  runner.register_hook(std::make_shared<ResolvedConfigHook>(plan.config));
   if (prepare) prepare(runner);
 
   const bool has_resumed = plan.auto_resumes && runner.auto_resume();
@@ -113,9 +97,6 @@ int Recipe::run(const RunnerOptions& options, const std::function<void(Runner&)>
   } else if (!has_resumed && !plan.load_from.empty()) {
     runner.load_weights(plan.load_from);
   }
-  Dict resolved = plan.runner.config.dict();
-  resolved.set("seed", runner.seed());
-  if (runner.rank() == 0) write_resolved_config(plan.config, resolved, runner.work_dir());
   runner.run(plan.workflow);
   return signals->exit_status();
 }

@@ -34,11 +34,17 @@ struct CheckpointRequest {
   bool is_latest = true;
   /// Called on the writing thread once the file is safely on disk: the time to delete an older one.
   std::function<void()> on_written;
+  /// Asked for by a signal, a stop or a failure. `max_keep_ckpts` counts such a file, whatever its name.
+  bool is_unscheduled = false;
 };
 
 /// The checkpoints in a folder that a run could resume from, newest first. Unreadable files go to `damaged`, each with
 /// its fault.
 HOOKLINE_API std::vector<std::filesystem::path> list_checkpoints(const std::filesystem::path& folder,
                                                                  std::vector<std::string>& damaged);
+
+/// Of the checkpoints that `newest` descends from, deletes those that come after the newest `kept`, itself included.
+/// Only unscheduled ones count, and those called `prefix` + "N.pth".
+HOOKLINE_API void delete_old_checkpoints(const std::filesystem::path& newest, std::string_view prefix, int64_t kept);
 
 }  // namespace hookline

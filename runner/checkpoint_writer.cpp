@@ -29,6 +29,8 @@ void CheckpointWriter::submit(const Checkpoint& live, const Dict& local, std::ve
   // The latest comes last, as its hooks' state takes for granted that the others, such as a new best, exist.
   std::ranges::stable_partition(requests, std::not_fn(&CheckpointRequest::is_latest));
   Snapshot taken = Snapshot::take(wanted.to_value(), local, world_);
+  ++submitted_;
+  next_latest_ = requests.back().is_latest ? requests.back().file : latest_;
   writing_ = std::async(std::launch::async, [&world = world_, taken = std::move(taken), requests]() mutable {
     const Snapshot snapshot = std::move(taken);  // Freed when the write ends, and not when the future does.
     exchange_snapshots(snapshot, world, [&](const Dict& contents, const Fetch& fetch) {
@@ -42,7 +44,9 @@ void CheckpointWriter::poll() {
 }
 
 void CheckpointWriter::wait() {
-  if (writing_.valid()) writing_.get();
+  if (!writing_.valid()) return;
+  writing_.get();
+  latest_ = next_latest_;
 }
 
 }  // namespace hookline

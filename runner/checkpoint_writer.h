@@ -23,8 +23,15 @@ class CheckpointWriter {
   /// Waits for a write to end, and throws what it threw.
   void wait();
 
+  int64_t submitted() const { return submitted_; }
+  /// The last file that was to be the latest and is known to be written, if any.
+  const std::filesystem::path& latest() const { return latest_; }
+
  private:
   const World& world_;
+  int64_t submitted_ = 0;
+  std::filesystem::path latest_;
+  std::filesystem::path next_latest_;
   std::future<void> writing_;
 };
 

@@ -17,7 +17,8 @@ namespace {
 namespace signals2 = boost::signals2;
 
 // Events are emitted on one thread only.
-using Signal = signals2::signal_type<void(Fallback), signals2::keywords::mutex_type<signals2::dummy_mutex>>::type;
+using Signal = signals2::signal_type<void(Fallback, const EventBus::AfterEach&),
+                                     signals2::keywords::mutex_type<signals2::dummy_mutex>>::type;
 
 struct Listener {
   std::string id;
@@ -79,8 +80,8 @@ struct EventBus::Signals {
       const auto emitted = static_cast<Event>(index);
       const std::optional<Event> heard = listener.heard_as(emitted);
       if (!heard) continue;
-      const auto slot = [this, &listener, emitted, heard = *heard](Fallback fallback) {
-        if (heard == emitted || fallback == Fallback::on) deliver(listener, emitted, heard);
+      const auto slot = [this, &listener, emitted, heard = *heard](Fallback fallback, const AfterEach& after_each) {
+        if (heard == emitted || fallback == Fallback::on) deliver(listener, emitted, heard, after_each);
       };
       listener.connections.emplace_back(by_event.at(index).connect(listener.priority.value(), slot));
     }
@@ -94,15 +95,20 @@ struct EventBus::Signals {
     if (observer) observer({std::string(name), std::string(category), begin, Span::Clock::now()});
   }
 
-  void deliver(const Listener& listener, Event emitted, Event heard) {
+  void deliver(const Listener& listener, Event emitted, Event heard, const AfterEach& after_each) {
     try {
       timed(listener.id, name_of(emitted), [&] {
         listener.hook ? std::invoke(info_of(heard).method, *listener.hook, runner) : listener.callable(runner);
       });
+      if (after_each) after_each(listener.hook.get());
     } catch (...) {
       const std::string context = concat(listener.id, " failed in ", name_of(emitted), " at ", runner.position());
-      if (emitted != Event::on_exception) rethrow_with_context(context);
-      log_warning(context, ": ", message_of(std::current_exception()));
+      if (emitted == Event::on_exception) return log_warning(context, ": ", message_of(std::current_exception()));
+      try {
+        rethrow_with_context(context);
+      } catch (...) {
+        if (!catcher || !catcher(emitted, listener.id, std::current_exception())) throw;
+      }
     }
   }
 
@@ -117,6 +123,7 @@ struct EventBus::Signals {
   std::unordered_map<std::string, int> copies;
   std::vector<Event> emitting;
   std::function<void(const Span&)> observer;
+  Catcher catcher;
 };
 
 EventBus::EventBus(Runner& runner) : signals_(new Signals{runner}) {}
@@ -145,13 +152,15 @@ void EventBus::timed(std::string_view name, std::string_view category, const std
   signals_->timed(name, category, work);
 }
 
-void EventBus::emit(Event event, Fallback fallback) {
+void EventBus::catch_with(Catcher catcher) { signals_->catcher = std::move(catcher); }
+
+void EventBus::emit(Event event, Fallback fallback, const AfterEach& after_each) {
   signals_->emitting.push_back(event);
   const ScopeExit leave([&] {
     signals_->emitting.pop_back();
     if (signals_->emitting.empty()) signals_->settle();
   });
-  signals_->by_event.at(static_cast<size_t>(event))(fallback);
+  signals_->by_event.at(static_cast<size_t>(event))(fallback, after_each);
 }
 
 bool EventBus::has_listeners(Event event) const { return !signals_->by_event.at(static_cast<size_t>(event)).empty(); }

@@ -19,6 +19,11 @@ class EventBus {
     std::shared_ptr<Hook> hook;
   };
 
+  /// Called after each listener that returns, with its hook, or with null for a callable.
+  using AfterEach = std::function<void(Hook*)>;
+  /// Called with a listener's id and exception. If it returns true, the other listeners get the event all the same.
+  using Catcher = std::function<bool(Event, const std::string&, const std::exception_ptr&)>;
+
   explicit EventBus(Runner& runner);
   ~EventBus();
 
@@ -27,7 +32,8 @@ class EventBus {
   HookHandle add(Event event, Priority priority, std::function<void(Runner&)> callable);
 
   /// An exception gains the hook's id, the event and the iteration. In `on_exception` it is only logged.
-  void emit(Event event, Fallback fallback = Fallback::on);
+  void emit(Event event, Fallback fallback = Fallback::on, const AfterEach& after_each = nullptr);
+  void catch_with(Catcher catcher);
 
   void trace(std::function<void(const Span&)> observer);
   /// Runs the work, and reports its span if that is wanted.

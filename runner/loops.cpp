@@ -3,6 +3,7 @@
 #include <ATen/Parallel.h>
 
 #include <hookline/core/scope_exit.h>
+#include <hookline/formats/atomic_file.h>
 #include <hookline/runner/heap.h>
 #include <hookline/runner/random_state.h>
 #include <hookline/runner/rank_values.h>
@@ -34,12 +35,10 @@ void Runner::run(std::shared_ptr<Loader> train) { run({{Mode::train, 1, std::mov
 void Runner::run(std::vector<Phase> workflow) {
   if (impl_->has_run) throw Error("a runner runs once; make another, and resume it from a checkpoint");
   impl_->progress.fit(check_workflow(workflow, world()), is_epoch_based(), workflow.size());
-  // A run that was killed between writing its best and its last checkpoint still owes the last.
-  std::error_code ignored;
-  if (std::filesystem::exists(checkpoint_dir() / (checkpoint_name() + ".pth"), ignored)) impl_->saved_iter = iter();
   load_pretrained();
   impl_->has_run = true;
   require_same(world(), Dict{{"iterations done", iter()}, {"precision", precision().level}}, "starting point");
+  impl_->begin_run();
   const ScopeExit end_threads([&] {
     for (const Phase& phase : workflow) phase.loader->stop();
   });
@@ -49,19 +48,44 @@ void Runner::run(std::vector<Phase> workflow) {
     log_info("Ranks: ", world_size(), " on ", world().backend(), ", under ", strategy().describe());
   log_info("Precision: ", precision().describe(device()));
   log_info("Hooks run in this order:", describe_hooks());
+  impl_->bus.catch_with(std::bind_front(&Impl::goes_on_after, impl_.get()));
+  const ScopeExit stop_catching([&] { impl_->bus.catch_with(nullptr); });
   try {
     impl_->run_workflow(workflow);
   } catch (...) {
-    impl_->error = impl_->world->report_failure(std::current_exception());
-    log_to_files(LogLevel::error, message_of(impl_->error));
+    impl_->fail_with(std::current_exception());
     impl_->bus.emit(Event::on_exception);
-    try {
-      impl_->writer.wait();
-    } catch (const std::exception& also) {
-      log_warning(also.what());
-    }
-    std::rethrow_exception(impl_->error);
+    impl_->save_after_failure();
   }
+  for (const std::function<void()>& callable : std::exchange(impl_->exit_callables, {})) {
+    try {
+      callable();
+    } catch (...) {
+      log_warning("A callable failed at the end of the run: ", message_of(std::current_exception()));
+    }
+  }
+  if (impl_->error) std::rethrow_exception(impl_->error);
+}
+
+void Runner::Impl::begin_run() {
+  std::error_code ignored;
+  if (world->rank() == 0 && !checkpoint_dir.empty()) {
+    for (const PretrainedWeights& weights : model->pretrained()) sources.emplace_back(weights.checkpoint);
+    if (const Value& file = options.config.get("load_from"); file.is(Value::Kind::text))
+      sources.emplace_back(file.text());
+    previous_files->clear(checkpoint_dir, ancestry, sources);
+    const std::filesystem::path link = checkpoint_dir / "latest.pth";
+    if (resumed && !std::filesystem::exists(link, ignored) &&
+        std::filesystem::equivalent(resumed->file, checkpoint_dir / resumed->file.filename(), ignored))
+      replace_symlink(link, resumed->file.filename());
+  }
+  // A run that was killed between writing its best and its last checkpoint still owes the last.
+  if (std::filesystem::exists(checkpoint_dir / (runner.checkpoint_name() + ".pth"), ignored))
+    saved_iter = progress.iter;
+  saved_iter = std::stoll(world->broadcast(std::to_string(saved_iter)));
+  describe_setup();
+  const bool differs = resumed && report_differences(*resumed);
+  settle_config(resumed && resumed->is_exact && !differs);
 }
 
 bool Runner::Impl::is_long_enough() const {
@@ -75,6 +99,7 @@ void Runner::Impl::run_workflow(const std::vector<Phase>& workflow) {
   for (const auto& [id, state] : std::exchange(unclaimed_states, {})) {
     log_warning("The checkpoint has a state for ", id, ", and this run has no such hook");
   }
+  hook_tensors.forget();
   if (!options.length.by_epoch) bus.emit(Event::before_epoch);
   // Only now, so that what a resumed run draws while it starts up is not missing from the sequence.
   restore_random_state(resumed_random_state, device);
@@ -100,8 +125,20 @@ void Runner::Impl::run_workflow(const std::vector<Phase>& workflow) {
   if (!options.length.by_epoch) bus.emit(Event::after_epoch);
   bus.emit(Event::after_run);
   reach_safe_point();
+  is_at_safe_point = true;
   writer.wait();
   world->barrier();  // No rank reports success before the last checkpoint is on disk.
+}
+
+// The update and the checkpoints look for changes themselves. This is for the hooks that read a master before those.
+void Runner::Impl::forward_and_update_masters() {
+  if (!precision.master_weights) return compute_losses();
+  versions_before_forward.clear();
+  for (const Parameter& parameter : parameters) versions_before_forward.push_back(parameter.value._version());
+  compute_losses();
+  for (const Parameter& parameter : parameters) {
+    if (parameter.value._version() != versions_before_forward[parameter.index]) parameter.update_master();
+  }
 }
 
 void Runner::Impl::train_on(Loader& loader) {
@@ -110,9 +147,11 @@ void Runner::Impl::train_on(Loader& loader) {
   fetch_batch(loader);
   is_in_train_iter = true;
   bus.emit(Event::before_train_iter);
-  compute_losses();
-  bus.emit(Event::after_train_iter);
-  is_in_train_iter = false;
+  forward_and_update_masters();
+  bus.emit(Event::after_train_iter, Fallback::on, [this, writes = count_writes()](Hook* /*hook*/) {
+    is_updated = is_updated || has_begun_backward || count_writes() != writes;
+  });
+  is_in_train_iter = has_begun_backward = is_updated = false;
   ++progress.iter;
   ++progress.inner_iter;
 }

@@ -40,6 +40,7 @@ void Runner::Impl::join_ranks() {
   require_same(*world, describe_model(parameters), "model");
 
   timestamp = world->broadcast(timestamp);
+  run_id = world->broadcast(run_id);
   seed = std::stoull(world->broadcast(std::to_string(seed)));
   // As upstream, every rank draws what rank 0 draws, unless each is to have a seed of its own.
   const at::Tensor generator = save_random_state(at::kCPU).at("cpu").tensor();
@@ -72,7 +73,8 @@ void Runner::Impl::agree_on_requests() {
     // The folder may have another name on another machine.
     const std::filesystem::path inside = request.file.lexically_relative(checkpoint_dir);
     const bool is_inside = !inside.empty() && checkpoint_dir / inside == request.file;
-    own.emplace_back(List{(is_inside ? inside : request.file).string(), request.save_optimizer, request.is_latest});
+    own.emplace_back(List{(is_inside ? inside : request.file).string(), request.save_optimizer, request.is_latest,
+                          request.is_unscheduled});
   }
   const Value stop = stop_reason ? Value(*stop_reason) : Value();
   stop_reason.reset();  // All take the lowest rank's.
@@ -80,7 +82,8 @@ void Runner::Impl::agree_on_requests() {
     if (!wishes.at("stop").is_null()) runner.request_stop(wishes.at("stop").text());
     for (const Value& request : wishes.at("checkpoints").list()) {
       const List& fields = request.list();
-      runner.request_checkpoint({fields.at(0).text(), fields.at(1).boolean(), fields.at(2).boolean()});
+      runner.request_checkpoint(
+          {fields.at(0).text(), fields.at(1).boolean(), fields.at(2).boolean(), nullptr, fields.at(3).boolean()});
     }
   }
 }

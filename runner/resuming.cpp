@@ -4,6 +4,7 @@
 
 #include <hookline/core/random.h>
 #include <hookline/core/scope_exit.h>
+#include <hookline/runner/ancestry.h>
 #include <hookline/runner/rank_values.h>
 #include <hookline/runner/runner_impl.h>
 
@@ -32,21 +33,40 @@ Progress foreign_progress(const Dict& meta, const fs::path& file, bool by_epoch)
   return {.epoch = meta.at("epoch").integer(), .iter = iter, .epoch_length = -1};
 }
 
-void report_changes(const Value& before, const Value& now) {
-  if (before.is_null() || now.is_null()) return;
-  const std::vector<std::string> expected{"resume_from", "auto_resume", "load_from", "work_dir", "seed"};
-  const std::vector<std::string> changes = differences(without_keys(before, expected), without_keys(now, expected));
-  if (!changes.empty()) log_warning("The config differs from the checkpoint's:\n  ", join(changes, "\n  ", 50));
+/// Without its tensors, and with a path that the next checkpoint does not turn elsewhere.
+ResumedFrom remember(const Checkpoint& loaded, const Value& own, const fs::path& file) {
+  const Value meta = loaded.meta;
+  std::error_code ignored;
+  return {.file = fs::is_symlink(file, ignored) ? fs::proximate(file) : file,
+          .own = without_keys(own, {"hooks", "gradients", "random", "ranks"}),
+          .classes = meta.get("CLASSES").is_null() ? meta.get("dataset_meta").get("classes") : meta.get("CLASSES"),
+          .had_loss_scaler = !meta.get("fp16").is_null() || !loaded.optimizer.get("loss_scaler").is_null(),
+          .is_exact = !own.is_null() && own.get("inexact").is_null() && !loaded.optimizer.is_null()};
 }
 
-/// The newest checkpoint in a folder that can be read. Throws if there are only damaged ones.
+void report_how_it_ended(const Value& own) {
+  if (!own.get("inexact").is_null())
+    log_warning("The checkpoint was saved after a failure, and this resume is not exact, as ",
+                own.at("inexact").text());
+  if (!own.get("missed_events").is_null()) {
+    for (const Value& missed : own.at("missed_events").list())
+      log_warning("The checkpoint was saved after a failure, in which ", missed.text());
+  }
+  if (!own.get("stop_reason").is_null()) log_warning("A hook had stopped this run: ", own.at("stop_reason").text());
+}
+
+/// The newest checkpoint in a folder that can be read, and is exact if any is. Throws if there are only damaged ones.
 std::optional<std::pair<Checkpoint, fs::path>> read_newest(const fs::path& folder) {
   std::vector<std::string> damaged;
   std::optional<std::pair<Checkpoint, fs::path>> newest;
   for (const fs::path& file : list_checkpoints(folder, damaged)) {
     try {
-      newest.emplace(Checkpoint::read(file), file);
-      break;
+      Checkpoint read = Checkpoint::read(file);
+      const bool is_exact = Value(read.other).get("hookline").get("inexact").is_null();
+      if (is_exact && newest)
+        log_warning("Skipping ", newest->second.string(), ", which is not exact; --resume-from takes it");
+      if (is_exact || !newest) newest.emplace(std::move(read), file);
+      if (is_exact) break;
     } catch (const Error& error) {
       damaged.emplace_back(error.what());
     }
@@ -115,7 +135,6 @@ void Runner::Impl::resume(Checkpoint loaded, const fs::path& file) {
   try {
     check_format(loaded, own);
     require_same(*world, Dict{{"saved_at", own.get("saved_at")}}, "checkpoint");
-    report_changes(own.get("config"), options.config);
     if (const WeightMismatch mismatch = compare_weights(loaded.state_dict); !mismatch.empty()) {
       throw Error(concat("it belongs to another model (", mismatch.describe(), "); use --load-from to take what fits"));
     }
@@ -136,9 +155,14 @@ void Runner::Impl::resume(Checkpoint loaded, const fs::path& file) {
     parameters.load(loaded.state_dict);
     progress = saved;
     if (!own.is_null()) restore_rank(own);
+    hook_tensors.expect(unclaimed_states, own.get("hook_tensors"));
     for (const EventBus::NamedHook& hook : bus.hooks()) restore_hook(hook);
+    resumed = remember(loaded, own, file);
+    ancestry = ancestry_of(Dict{{"meta", loaded.meta}, {"hookline", own}});
+    if (own.get("saved_at").is_number()) saved_at = own.at("saved_at").real();
     log_info("Resuming from ", file.string(), " after ", progress.iter, " iterations",
              seed == given_seed ? "" : concat(", with its seed, ", seed));
+    report_how_it_ended(own);
   } catch (...) {
     rethrow_with_context(concat(file.string(), ": cannot resume"));
   }
@@ -215,7 +239,7 @@ void Runner::Impl::restore_gradients(const Value& own, bool is_same_job) {
 void Runner::Impl::restore_hook(const EventBus::NamedHook& hook) {
   if (!unclaimed_states.contains(hook.id)) return;
   try {
-    State state(unclaimed_states.at(hook.id).dict());
+    State state(unclaimed_states.at(hook.id).dict(), std::bind_front(&HookTensors::restore, &hook_tensors));
     hook.hook->serialize(state);
   } catch (...) {
     rethrow_with_context(hook.id + " failed to load its state");

@@ -7,6 +7,7 @@
 
 #include <hookline/core/device.h>
 #include <hookline/optim/half_emulation.h>
+#include <hookline/runner/ancestry.h>
 #include <hookline/runner/heap.h>
 #include <hookline/runner/runner_impl.h>
 
@@ -39,9 +40,15 @@ Runner::Runner(std::shared_ptr<Model> model, RunnerOptions options) {
   impl_ = std::make_unique<Impl>(*this, std::move(model), std::move(options));
   if (!work_dir().empty()) set_checkpoint_dir(work_dir());
   if (!work_dir().empty() && rank() == 0) {
+    // Another run may have started in the same second.
+    const std::string second = timestamp();
+    for (int count = 2; std::filesystem::exists(work_dir() / (timestamp() + ".log")); ++count)
+      impl_->timestamp = concat(second, '_', count);
     impl_->log_file = std::make_unique<LogFile>(work_dir() / (timestamp() + ".log"));
   }
+  impl_->run_id = make_run_id(timestamp());
   if (world().is_launched()) impl_->join_ranks();
+  impl_->previous_files = std::make_unique<PreviousFiles>(timestamp());
 }
 
 Runner::~Runner() = default;
@@ -98,10 +105,18 @@ void Runner::set_checkpoint_dir(const std::filesystem::path& folder) {
 
 void Runner::set_meta(const std::string& key, const Value& value) { impl_->meta.set(key, value); }
 
+void Runner::at_exit(std::function<void()> callable) {
+  if (!callable) throw Error("at_exit needs a callable");
+  impl_->exit_callables.push_back(std::move(callable));
+}
+
+void Runner::claim_file(const std::filesystem::path& file) { impl_->previous_files->claim(file); }
+
 int64_t Runner::epoch() const { return impl_->progress.epoch; }
 int64_t Runner::iter() const { return impl_->progress.iter; }
 bool Runner::is_epoch_based() const { return impl_->options.length.by_epoch; }
 Mode Runner::mode() const { return impl_->validation != nullptr ? Mode::val : Mode::train; }
+bool Runner::is_evaluating() const { return impl_->validation != nullptr && impl_->validation->is_evaluation; }
 int Runner::rank() const { return world().rank(); }
 int Runner::world_size() const { return world().size(); }
 uint64_t Runner::seed() const { return impl_->seed; }
@@ -170,6 +185,7 @@ const Scalars& Runner::metrics() const { return impl_->metrics; }
 const UpdateReport& Runner::last_update() const { return impl_->last_update; }
 std::exception_ptr Runner::error() const { return impl_->error; }
 const std::optional<std::string>& Runner::stop_reason() const { return impl_->stop_reason; }
+bool Runner::is_interrupted() const { return stop_reason().value_or("").starts_with("SIG"); }
 bool Runner::has_unsaved_progress() const { return iter() != impl_->saved_iter; }
 
 Checkpoint& Runner::checkpoint() {
@@ -213,12 +229,17 @@ void Runner::release_cached_memory() const {
   release_freed_memory();
 }
 
-void Runner::emit(Event event) { impl_->bus.emit(event); }
+void Runner::emit(Event event) {
+  if (event == Event::before_backward) impl_->has_begun_backward = true;
+  impl_->bus.emit(event);
+}
+
 bool Runner::has_listeners(Event event) const { return impl_->bus.has_listeners(event); }
 bool Runner::is_emitting(Event event) const { return impl_->bus.is_emitting(event); }
 
 void Runner::report_update(const UpdateReport& report) {
   impl_->last_update = report;
+  impl_->is_updated = impl_->is_in_train_iter;
   emit(Event::after_optimizer_step);
 }
 

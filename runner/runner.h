@@ -139,6 +139,10 @@ class HOOKLINE_API Runner {
   void set_checkpoint_dir(const std::filesystem::path& folder);
   /// Every checkpoint's `meta` gets it.
   void set_meta(const std::string& key, const Value& value);
+  /// Something that decides the result, and that the config does not show. A resume reports it if it has changed.
+  void add_to_setup(const std::string& key, const Value& value);
+  /// Called when `run` ends, however it does, once the last checkpoint is on disk or has failed. See `error()`.
+  void at_exit(std::function<void()> callable);
   /// Loads what the model names as `pretrained`. The run does so at its start, unless it is resumed or this was called.
   void load_pretrained();
   /// Loads weights only, from a file or a URL, and returns the file's `meta`. It throws if no key matches.
@@ -152,7 +156,8 @@ class HOOKLINE_API Runner {
   // Running.
 
   void run(std::shared_ptr<Loader> train);
-  /// Goes round the phases until the run is long enough.
+  /// Goes round the phases until the run is long enough. It first moves other runs' checkpoints out of the way. If it
+  /// fails, it saves the last consistent state before it throws.
   void run(std::vector<Phase> workflow);
   /// One pass in val mode, which a hook may start inside another event. It emits the val events without their generic
   /// stand-ins. Without metrics, it averages the model's losses.
@@ -178,6 +183,8 @@ class HOOKLINE_API Runner {
   int64_t max_iters() const;
   bool is_epoch_based() const;
   Mode mode() const;
+  /// Whether `evaluate` is running. A val phase of the workflow is no evaluation.
+  bool is_evaluating() const;
   int rank() const;
   int world_size() const;
   uint64_t seed() const;
@@ -191,6 +198,8 @@ class HOOKLINE_API Runner {
   const std::string& timestamp() const;
   /// As in RunnerOptions.
   const Value& config() const;
+  /// Once the run has started: that config with the seed, `load_from` and `resume_from` that repeat the whole run.
+  const Value& repeatable_config() const;
   /// Who hears each event, in order.
   std::string describe_hooks() const;
 
@@ -220,10 +229,12 @@ class HOOKLINE_API Runner {
   const UpdateReport& last_update() const;
   /// In `before_save_checkpoint` and `after_load_checkpoint`.
   Checkpoint& checkpoint();
-  /// In `on_exception`.
+  /// Set once the run has failed.
   std::exception_ptr error() const;
   /// Set once a stop has been requested.
   const std::optional<std::string>& stop_reason() const;
+  /// Whether that reason is a signal.
+  bool is_interrupted() const;
   /// Whether the checkpoint folder lacks a checkpoint of where the run is.
   bool has_unsaved_progress() const;
 
@@ -245,6 +256,8 @@ class HOOKLINE_API Runner {
   /// It is written in the background, once the current iteration or epoch event has reached every hook.
   /// One rank's request is enough.
   void request_checkpoint(CheckpointRequest request = {});
+  /// For a hook that is about to write a file. If another run has left one there, moves it aside and says where.
+  void claim_file(const std::filesystem::path& file);
 
   /// Tells `observer` of each span as it ends. Null stops that. A GPU may still be working when a span ends.
   void trace(std::function<void(const Span&)> observer);

@@ -7,7 +7,9 @@
 #include <hookline/runner/checkpoint_writer.h>
 #include <hookline/runner/event_bus.h>
 #include <hookline/runner/folder_lock.h>
+#include <hookline/runner/hook_tensors.h>
 #include <hookline/runner/outputs.h>
+#include <hookline/runner/previous_files.h>
 
 namespace hookline {
 
@@ -51,6 +53,25 @@ struct Validation {
   LogBuffer log_buffer;
   /// The current batch repeats a sample, only so that this rank keeps in step with the others.
   bool is_padding = false;
+  bool is_evaluation = false;
+};
+
+/// What a run goes back to if it fails, and how it tells what it could not undo.
+struct SafePoint {
+  Progress progress;
+  Value random_state;
+  int64_t writes = 0;
+  uint64_t gradients = 0;
+};
+
+/// What a resumed run remembers of its checkpoint.
+struct ResumedFrom {
+  std::filesystem::path file;
+  /// What it has under "hookline", without the tensors. Null in another trainer's.
+  Value own;
+  Value classes;
+  bool had_loss_scaler = false;
+  bool is_exact = false;
 };
 
 /// The runner's state, shared by the files that implement it. Not part of the public API.
@@ -61,6 +82,7 @@ struct Runner::Impl {
     std::vector<std::shared_ptr<Metric>> metrics;
     Fallback epoch_fallback = Fallback::off;
     Fallback iter_fallback = Fallback::off;
+    bool is_evaluation = false;
   };
 
   Impl(Runner& runner, std::shared_ptr<Model> model, RunnerOptions options);
@@ -71,15 +93,18 @@ struct Runner::Impl {
   void agree_on_requests();
 
   // loops.cpp
+  void begin_run();
   void run_workflow(const std::vector<Phase>& workflow);
   bool is_long_enough() const;
   void train_epoch(Loader& loader);
   void train_on(Loader& loader);
   void train_one_iter(Loader& loader);
+  void forward_and_update_masters();
 
   // validation.cpp
   void validate_phase(const Phase& phase);
   void validate(Loader& loader, const ValidationPlan& plan);
+  void validate_batches(Loader& loader, const ValidationPlan& plan);
   void remove_padding(int64_t rows);
   void score(const std::vector<std::shared_ptr<Metric>>& scorers) const;
 
@@ -93,7 +118,27 @@ struct Runner::Impl {
   // saving.cpp
   /// A point between events, from which a resumed run can continue exactly.
   void reach_safe_point();
-  Checkpoint gather_checkpoint();
+  /// `savers` are the ranks that take part.
+  void save_requested(CheckpointWriter& to, const World& savers);
+  void make_way_for(const CheckpointRequest& request);
+  Checkpoint gather_checkpoint(const World& savers);
+  Dict gather_hook_states();
+
+  // failure.cpp
+  /// It rises whenever a weight is written to, other than for the time of a validation.
+  int64_t count_writes();
+  void mark_safe_point();
+  void fail_with(const std::exception_ptr& cause);
+  bool goes_on_after(Event event, const std::string& id, const std::exception_ptr& cause);
+  void go_back_to(const SafePoint& point);
+  void save_after_failure();
+  void say_how_to_resume(const std::filesystem::path& saved) const;
+
+  // setup.cpp
+  void describe_setup();
+  /// Returns whether there are any.
+  bool report_differences(const ResumedFrom& from) const;
+  void settle_config(bool is_same_run);
 
   // weights.cpp
   WeightMismatch compare_weights(const Dict& state_dict) const;
@@ -119,6 +164,12 @@ struct Runner::Impl {
   std::filesystem::path checkpoint_dir;
   std::vector<std::unique_ptr<FolderLock>> locks;
   std::unique_ptr<LogFile> log_file;
+  std::string run_id;
+  /// That of the checkpoint that it resumed from.
+  Dict ancestry;
+  std::unique_ptr<PreviousFiles> previous_files;
+  /// The files that it took weights from.
+  std::vector<std::filesystem::path> sources;
 
   c10::Device device;
   std::shared_ptr<Model> model;
@@ -146,14 +197,32 @@ struct Runner::Impl {
   Scalars metrics;
   UpdateReport last_update;
   std::optional<std::string> stop_reason;
+  std::vector<std::function<void()>> exit_callables;
+
   std::exception_ptr error;
+  std::optional<SafePoint> safe_point;
+  bool is_at_safe_point = false;
+  /// In this iteration: whether `before_backward` was emitted, and whether the hook that updates is done.
+  bool has_begun_backward = false;
+  bool is_updated = false;
+  int64_t writes_in_validation = 0;
+  std::vector<int64_t> versions_before_forward;
+  /// For the checkpoint after a failure: why it is not exact, and which hooks were cut short.
+  std::vector<std::string> inexact;
+  std::vector<std::string> missed_events;
+
+  Dict setup;
+  Value repeatable_config;
+  std::optional<ResumedFrom> resumed;
 
   Dict meta;
   std::vector<CheckpointRequest> requested_checkpoints;
   Checkpoint* open_checkpoint = nullptr;
   int64_t saved_iter = 0;
+  double saved_at = 0;
   /// Resumed states that no hook has taken yet.
   Dict unclaimed_states;
+  HookTensors hook_tensors{parameters, device};
   Value resumed_random_state;
 
   EventBus bus{runner};

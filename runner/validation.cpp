@@ -1,5 +1,7 @@
 // Passes in val mode, in which each sample counts once however many ranks share them.
 
+#include <ranges>
+
 #include <hookline/core/metric.h>
 #include <hookline/core/scope_exit.h>
 #include <hookline/runner/runner_impl.h>
@@ -98,7 +100,7 @@ void Runner::Impl::validate_phase(const Phase& phase) {
 
 void Runner::Impl::validate(Loader& loader, const ValidationPlan& plan) {
   // All of this may be nested in a training event, whose later hooks must find what they would have found without it.
-  Validation current{.length = plan.batches};
+  Validation current{.length = plan.batches, .is_evaluation = plan.is_evaluation};
   const std::shared_ptr<LogBuffer::Window> averages = current.log_buffer.open_window();
   const ScopeExit restore([&, outer = std::tuple(validation, batch, outputs)] {
     std::tie(validation, batch, outputs) = outer;
@@ -109,12 +111,43 @@ void Runner::Impl::validate(Loader& loader, const ValidationPlan& plan) {
   const c10::NoGradGuard no_grad;
   validation = &current;
 
-  bus.emit(Event::before_val_epoch, plan.epoch_fallback);
+  // A hook that has put other weights into the model gets to take them out again, whatever happens.
+  std::vector<Hook*> swappers;
+  const int64_t writes_before = count_writes();
+  int64_t writes = writes_before;
+  try {
+    bus.emit(Event::before_val_epoch, plan.epoch_fallback, [&](Hook* hook) {
+      if (const int64_t now = count_writes(); std::exchange(writes, now) != now) swappers.push_back(hook);
+    });
+    validate_batches(loader, plan);
+    Scalars results = averages->take(*world);
+    for (const std::shared_ptr<Metric>& metric : plan.metrics) {
+      for (const auto& [name, score] : metric->finish()) results.set(name, score);
+    }
+    metrics = std::move(results);
+  } catch (...) {
+    for (Hook* hook : swappers | std::views::reverse) {
+      try {
+        if (hook == nullptr) throw Error("it is a callable");
+        hook->after_val_epoch(runner);
+      } catch (...) {
+        inexact.push_back("a hook changed the weights for the validation, and could not change them back: " +
+                          message_of(std::current_exception()));
+      }
+    }
+    writes_in_validation += count_writes() - writes_before;
+    throw;
+  }
+  bus.emit(Event::after_val_epoch, plan.epoch_fallback);
+  writes_in_validation += count_writes() - writes_before;
+}
+
+void Runner::Impl::validate_batches(Loader& loader, const ValidationPlan& plan) {
   broadcast_buffers();  // So that the scores are those of the statistics that a checkpoint keeps.
   for (int64_t done = 0; done < plan.batches; ++done) {
     const int64_t number = plan.first_batch + done;
     if (done == 0 || number % loader.size() == 0) loader.start(pass(number / loader.size(), number % loader.size()));
-    current.inner_iter = done;
+    validation->inner_iter = done;
     fetch_batch(loader);
     remove_padding(loader.padding());
     bus.emit(Event::before_val_iter, plan.iter_fallback);
@@ -122,11 +155,6 @@ void Runner::Impl::validate(Loader& loader, const ValidationPlan& plan) {
     if (!plan.metrics.empty()) score(plan.metrics);
     bus.emit(Event::after_val_iter, plan.iter_fallback);
   }
-  metrics = averages->take(*world);
-  for (const std::shared_ptr<Metric>& metric : plan.metrics) {
-    for (const auto& [name, score] : metric->finish()) metrics.set(name, score);
-  }
-  bus.emit(Event::after_val_epoch, plan.epoch_fallback);
 }
 
 Scalars Runner::evaluate(Loader& loader, const std::vector<std::shared_ptr<Metric>>& metrics) {
@@ -134,7 +162,7 @@ Scalars Runner::evaluate(Loader& loader, const std::vector<std::shared_ptr<Metri
   load_pretrained();
   loader.split(rank(), world_size());
   if (loader.size() < 1) throw Error("the evaluation's loader has no batches");
-  impl_->validate(loader, {.batches = loader.size(), .metrics = metrics});
+  impl_->validate(loader, {.batches = loader.size(), .metrics = metrics, .is_evaluation = true});
   return impl_->metrics;
 }
 

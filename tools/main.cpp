@@ -1,8 +1,11 @@
 // The hookline command: what each subcommand does, and its exit status.
 
 #include <csignal>
+#include <cstring>
+#include <fcntl.h>
 #include <iostream>
 #include <thread>
+#include <unistd.h>
 
 #include <hookline/core/json.h>
 #include <hookline/core/log.h>
@@ -33,6 +36,20 @@ Config load_config(const std::string& file, const Arguments& arguments) {
 
 /// In one piece, since several ranks may share the stream.
 void print_error(const std::string& message) { std::cerr << "error: " + hookline::printable(message) + "\n"; }
+
+/// Were a standard stream closed, the next file to be opened would take its place, and the log would go into it.
+/// What stands in cannot be written either.
+void occupy_closed_streams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDONLY);
+  }
+}
+
+void require_written_answer() {
+  if (std::cout.flush()) return;
+  throw hookline::Error(hookline::concat("standard output cannot be written: ", std::strerror(errno),
+                                         "; send it to a file on a disk with free space"));
+}
 
 /// Runs an action that returns an exit status, and turns what it throws into a message and a status.
 template <class Action>
@@ -87,6 +104,7 @@ int predict(const Arguments& arguments) {
   return with_recipe(arguments, [&](hookline::Recipe& recipe) {
     recipe.predict(arguments.checkpoint, arguments.inputs, arguments.top, [&](const hookline::Prediction& prediction) {
       std::cout << hookline::format_prediction(prediction, arguments.prints_json);
+      require_written_answer();
     });
     return 0;
   });
@@ -145,16 +163,22 @@ int list(const Arguments& arguments) {
 
 int run(int argc, char** argv) {
   const std::variant<Arguments, int> parsed = parse_arguments(argc, argv);
-  if (const int* status = std::get_if<int>(&parsed)) return *status;
+  if (const int* status = std::get_if<int>(&parsed)) {
+    require_written_answer();
+    return *status;
+  }
   const hookline::OrderedMap<int (*)(const Arguments&)> commands{
       {"train", train},     {"test", test}, {"predict", predict}, {"check", check},
       {"convert", convert}, {"plot", plot}, {"list", list}};
   const auto& arguments = std::get<Arguments>(parsed);
-  return commands.at(arguments.command)(arguments);
+  const int status = commands.at(arguments.command)(arguments);
+  if (arguments.command != "train") require_written_answer();
+  return status;
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
+  occupy_closed_streams();
   return reporting_errors([&] { return run(argc, argv); });
 }

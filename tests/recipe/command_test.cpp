@@ -39,7 +39,7 @@ TEST_F(Command, FillsTheWorkFolderAndItsResolvedConfigRepeatsTheRun) {
   EXPECT_THAT(files_in("first"), ElementsAre("epoch_3.pth", "latest.pth"));
   EXPECT_EQ(files_in("first", ".log").size(), 1);
   EXPECT_EQ(files_in("first", ".log.json").size(), 1);
-  ASSERT_EQ(run_hookline({"train", "--amp", "first/exp.json", "--work-dir", "second"}).status, 0);
+  ASSERT_EQ(run_hookline({"train", "first/exp.json", "--work-dir", "second"}).status, 0);
   EXPECT_EQ(distance(weights_in("first/latest.pth"), weights_in("second/latest.pth")), 0);
   EXPECT_EQ(weights_in("second/latest.pth").at("layers.0.bias").numel(), 5);
 }

@@ -76,6 +76,28 @@ struct Awkward : Model {
   std::shared_ptr<Block> stem, inner, repeated, optional, last;
 };
 
+/// Its forward pass writes to its parameters in each way that people do.
+struct Momentum : Model {
+  explicit Momentum(const Config& config) : tracks_clamp(config.get("tracks_clamp", false)) {}
+
+  Losses loss(const Batch& batch) override {
+    {
+      const c10::NoGradGuard no_grad;
+      (tracks_clamp ? weight : weight.data()).clamp_(-0.2, 0.2);
+      follower.data().lerp_(weight, 0.5);
+      tracked.lerp_(weight, 0.25);
+      rebound.set_data(rebound * 0.5 + weight * 0.5);
+    }
+    return {{"loss", at::cross_entropy_loss(batch.at("inputs").matmul(weight), batch.at("labels"))}};
+  }
+
+  bool tracks_clamp;
+  at::Tensor weight = register_parameter("weight", at::zeros({6, 3}));
+  at::Tensor follower = register_parameter("follower", at::zeros({6, 3}), /*requires_grad=*/false);
+  at::Tensor tracked = register_parameter("tracked", at::zeros({6, 3}));
+  at::Tensor rebound = register_parameter("rebound", at::zeros({6, 3}));
+};
+
 /// Wrong on a flat shard.
 struct RowWise : Optimizer {
   explicit RowWise(const Config& config) : Optimizer({{"lr", config.get<double>("lr")}}) {}
@@ -163,6 +185,14 @@ struct Mishap : Hook {
     if (is_due(runner, "nan_input")) runner.batch().at("inputs")[0].fill_(NAN);
   }
 
+  void after_train_iter(Runner& runner) override {
+    if (is_due(runner, "throw_after_update")) throw Error("out of tea");
+  }
+
+  void after_val_iter(Runner& runner) override {
+    if (what == "throw_in_validation" && runner.rank() == rank) throw Error("out of tea");
+  }
+
   void before_backward(Runner& runner) override {
     // The root of 0 is finite, and its gradient is not.
     if (is_due(runner, "nan_gradient")) runner.add_loss("loss_root", (runner.outputs().loss * 0).sqrt());
@@ -181,6 +211,7 @@ struct Mishap : Hook {
 
 HOOKLINE_PLUGIN(registry) {
   registry.models.add<Awkward>("Awkward");
+  registry.models.add<Momentum>("Momentum");
   registry.optimizers.add<RowWise>("RowWise");
   registry.metrics.add<Fingerprint>("Fingerprint");
   registry.hooks.add<Meddler>("Meddler");
