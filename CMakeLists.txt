@@ -49,18 +49,18 @@ target_link_options(hookline INTERFACE LINKER:--allow-shlib-undefined)
 if(NOT HOOKLINE_SANITIZE)  # A sanitizer's runtime is in the program.
   target_link_options(hookline PRIVATE LINKER:--no-undefined)
 endif()
-target_link_libraries(hookline PUBLIC LibTorch::LibTorch PRIVATE ${dependencies} spdlog::spdlog)
+target_link_libraries(hookline PUBLIC LibTorch::LibTorch PRIVATE ${dependencies} spdlog::spdlog hookline_deps::yaml)
 
 list(TRANSFORM folders APPEND "/*.cpp" OUTPUT_VARIABLE patterns)
 file(GLOB_RECURSE sources RELATIVE "${PROJECT_SOURCE_DIR}" CONFIGURE_DEPENDS ${patterns})
 list(FILTER sources EXCLUDE REGEX "^optim/kernels/(cpu_kernels|cuda_)|^core/log\\.cpp|^parallel/groups\\.cpp")
 
 # These files use no tensors, and compile faster without the precompiled header than with it.
-set(tensor_free "^core/(config|encoding|json|problems|text)|^formats/(atomic|byte|zip|pickle|tfevents|download|tar)|^optim/(schedules|regex|loss_scaler)")
-string(APPEND tensor_free "|^runner/(ancestry|hook\\.|event|heap|priority|log_buffer|folder_lock|previous_files)|^recipe/(dialects|plot|plugins|python|report|results|training_log)")
+set(tensor_free "^core/(config|encoding|json|problems|text|yaml)|^formats/(atomic|byte|mapped_file|zip|pickle|tfevents|download|tar)|^optim/(schedules|regex|loss_scaler)")
+string(APPEND tensor_free "|^runner/(ancestry|hook\\.|event|heap|priority|log_buffer|folder_lock|previous_files)|^recipe/(class_names|dialects|plot|plugins|python|report|results|training_log)")
 string(APPEND tensor_free "|^parallel/(membership|network|rendezvous)")
 string(APPEND tensor_free "|^hooks/(early|iter_timer|mlflow|profiler|progress|signal|tensorboard|text_logger)")
-string(APPEND tensor_free "|^data/(images|transforms|datasets/image_list)")
+string(APPEND tensor_free "|^data/(images|transforms|datasets/(image_list|list_|folder_))")
 set(light_sources ${sources})
 list(FILTER light_sources INCLUDE REGEX "${tensor_free}")
 list(FILTER sources EXCLUDE REGEX "${tensor_free}")
@@ -69,7 +69,7 @@ hookline_add_part(tensors ${sources})
 # At -O2, GCC leaves the loops over pixels scalar.
 set_source_files_properties(data/images/pillow_resize.cpp data/images/colour.cpp data/transforms/pixel_steps.cpp
   PROPERTIES COMPILE_OPTIONS -O3)
-target_link_libraries(hookline_light PRIVATE LibTorch::LibTorch ${dependencies})
+target_link_libraries(hookline_light PRIVATE LibTorch::LibTorch ${dependencies} hookline_deps::yaml)
 target_link_libraries(hookline_tensors PRIVATE LibTorch::LibTorch ${dependencies})
 # Without contraction into fused multiply-adds, every instruction set gives the same bits.
 set_source_files_properties(models/kernels/tanh.cpp models/kernels/average_pool.cpp PROPERTIES

@@ -29,4 +29,5 @@ hookline_find(opencv opencv2/imgcodecs.hpp PATH_SUFFIXES opencv5 opencv4 LIBRARI
 hookline_find(pcre2 pcre2.h LIBRARIES pcre2-8)
 hookline_find(signals2 boost/signals2.hpp)
 hookline_find(utf8proc utf8proc.h LIBRARIES utf8proc)
+hookline_find(yaml yaml-cpp/yaml.h LIBRARIES yaml-cpp)
 hookline_find(zip zip.h LIBRARIES zip)

@@ -32,6 +32,19 @@ ConfigNode::Ptr ConfigNode::from(const Value& value, const Origin& origin, const
   return node;
 }
 
+template <>
+ConfigNode::Ptr Config::as<ConfigNode::Ptr>() const {
+  return node_;
+}
+
+ConfigNode::Ptr ConfigNode::of(const Config& config) { return config.as<Ptr>(); }
+
+void ConfigNode::keep_spellings(const Value& spelled) {
+  if (scalar.is_number() && spelled.is(Value::Kind::text)) spelling = spelled.text();
+  for (size_t index = 0; const auto& [key, child] : children)
+    child->keep_spellings(spelled.is(Value::Kind::list) ? spelled.list().at(index++) : spelled.get(key));
+}
+
 Value ConfigNode::to_value() const {
   if (kind == Value::Kind::dict) {
     Dict members;
@@ -113,7 +126,7 @@ std::string Config::choice(std::string_view key, const std::vector<std::string>&
   for (const std::string& known : words) {
     if (word == known) return word;
   }
-  throw ConfigError(concat(where(key), ": unknown value ", in_quotes(word), "; ", suggest(word, words)));
+  get<Config>(key).fail(concat("unknown value ", in_quotes(word), "; ", suggest(word, words)));
 }
 
 Config Config::section(std::string_view key) const {
@@ -158,10 +171,11 @@ void Config::require(bool holds, std::string_view key, std::string_view requirem
   if (holds || is_probe()) return;
   const ConfigNode::Ptr* child = node_->children.find(key);
   if (child == nullptr) throw ConfigError(concat(where(key), ": ", requirement));
-  throw ConfigError(concat(where(key), ": ", requirement, " (got ", to_json((*child)->to_value()).substr(0, 200), ")"));
+  throw ConfigError(concat(where(key), ": ", requirement, " (got ", to_json((*child)->to_value()).substr(0, 200), ")",
+                           (*child)->note));
 }
 
-void Config::fail(std::string_view problem) const { throw ConfigError(concat(where(), ": ", problem)); }
+void Config::fail(std::string_view problem) const { throw ConfigError(concat(where(), ": ", problem, node_->note)); }
 
 void Config::reject_unread(std::string_view owner) const {
   for (const auto& [key, child] : node_->children) {

@@ -5,8 +5,10 @@
 #include <fstream>
 
 #include <hookline/core/config.h>
-#include <hookline/core/config_node.h>
+#include <hookline/core/config_notes.h>
 #include <hookline/core/json.h>
+#include <hookline/core/paths.h>
+#include <hookline/core/yaml.h>
 
 namespace hookline {
 namespace {
@@ -40,12 +42,15 @@ void drop_delete_flags(const Node& node) {
 
 void merge_into(const Node& base, const Node& overlay) {
   base->origin = overlay->origin;
+  for (const auto& [key, child] : overlay->children) note_new_type(*base, key, child->scalar, /*is_from_file=*/true);
   for (const auto& [key, child] : overlay->children) {
     const Node* inherited = base->children.find(key);
     if (inherited == nullptr || !is_dict(child) || take_delete_flag(child) || (*inherited)->kind == Value::Kind::null) {
       base->children.set(key, child);
     } else if (is_dict(*inherited)) {
       merge_into(*inherited, child);
+      (*inherited)->variables.clear();
+      (*inherited)->note.clear();
     } else {
       Config(child).fail(concat("a dict cannot be merged into ", (*inherited)->to_value().describe(), " from ",
                                 (*inherited)->origin->name, "; add \"_delete_\": true to replace it"));
@@ -80,6 +85,32 @@ class Loader {
 
   const std::vector<fs::path>& files() const { return files_; }
 
+  Node read(const fs::path& file, const std::string& cited_at) {
+    const std::string name = cited_at + file.string();
+    files_.push_back(file);
+    if (files_.size() > kMaxFiles)
+      throw ConfigError(concat(name, ": more than the limit of ", kMaxFiles, " _base_ files"));
+    const std::string bytes = read_bytes(file, name);
+    const std::string ending = to_lower(file.extension().string());
+    const bool is_yaml = ending == ".yaml" || ending == ".yml";
+    YamlDocument document;
+    try {
+      document = is_yaml ? parse_yaml(bytes, kMaxValues) : YamlDocument{parse_json(bytes), nullptr};
+    } catch (const Error& error) {
+      throw ConfigError(concat(file.string(), ": ", error.what()));
+    }
+    const Value& value = document.value;
+    if (!value.is(Value::Kind::dict)) {
+      throw ConfigError(concat(file.string(), ": expected a dict ", is_yaml ? "of \"key: value\" lines" : "in { }",
+                               ", got ", value.describe()));
+    }
+    count(value, 1, file.string());
+    Node root = ConfigNode::from(value, std::make_shared<ConfigOrigin>(ConfigOrigin{file.string(), true}), "");
+    root->keep_spellings(document.spelled);
+    if (ending == ".py") take_converter_notes(*root);
+    return root;
+  }
+
  private:
   std::string read_bytes(const fs::path& file, const std::string& name) {
     if (to_lower(file.extension().string()) == ".py") {
@@ -87,7 +118,8 @@ class Loader {
       throw ConfigError(name + ": this is a Python recipe; read it with load_recipe");
     }
     std::error_code ignored;
-    if (fs::is_directory(file, ignored)) throw ConfigError(name + ": this is a folder; name a JSON file");
+    if (fs::is_directory(file, ignored))
+      throw ConfigError(name + ": this is a folder; name a JSON, YAML or Python file");
     std::ifstream stream(file, std::ios::binary);
     if (!stream) throw ConfigError(concat(name, ": cannot be read: ", std::strerror(errno), "; check the path"));
     std::string bytes;
@@ -100,25 +132,6 @@ class Loader {
       }
     }
     return bytes;
-  }
-
-  Node read(const fs::path& file, const std::string& cited_at) {
-    const std::string name = cited_at + file.string();
-    files_.push_back(file);
-    if (files_.size() > kMaxFiles)
-      throw ConfigError(concat(name, ": more than the limit of ", kMaxFiles, " _base_ files"));
-    const std::string bytes = read_bytes(file, name);
-    Value value;
-    try {
-      value = parse_json(bytes);
-    } catch (const Error& error) {
-      throw ConfigError(concat(file.string(), ": ", error.what()));
-    }
-    if (!value.is(Value::Kind::dict)) {
-      throw ConfigError(concat(file.string(), ": expected a dict in { }, got ", value.describe()));
-    }
-    count(value, 1, file.string());
-    return ConfigNode::from(value, std::make_shared<ConfigOrigin>(ConfigOrigin{file.string(), true}), "");
   }
 
   /// References can multiply a small file's size and depth, so what they bring counts as if it were written out.
@@ -154,9 +167,9 @@ class Loader {
     Node all = ConfigNode::from(Dict{}, own->origin, "");
     if (!listed || listed->kind == Value::Kind::null) return all;
     for (const Config& entry : Config(listed).as<std::vector<Config>>()) {
-      auto relative = entry.as<std::string>();
+      std::string relative = as_name(entry);
       std::ranges::replace(relative, '\\', '/');
-      const fs::path file = folder / relative;
+      const fs::path file = folder / expand_user(relative);
       reject_cycle(file, entry);
       const Node base = load(file, entry.where() + ": ");
       for (const auto& [key, child] : base->children) {
@@ -189,6 +202,7 @@ class Loader {
       const Value value = target->to_value();
       count(value, depth + 1, Config(child).where());
       child = ConfigNode::from(value, child->origin, child->path);
+      child->spelling = target->spelling;
     }
   }
 
@@ -201,6 +215,8 @@ class Loader {
 };
 
 }  // namespace
+
+Value read_config_file(const fs::path& file) { return Loader(nullptr).read(file, "")->to_value(); }
 
 Config Config::load(const fs::path& file, const std::function<std::string(const fs::path&)>& convert) {
   Loader loader(convert);

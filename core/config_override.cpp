@@ -4,7 +4,7 @@
 #include <charconv>
 
 #include <hookline/core/config.h>
-#include <hookline/core/config_node.h>
+#include <hookline/core/config_notes.h>
 #include <hookline/core/json.h>
 
 namespace hookline {
@@ -59,20 +59,44 @@ bool is_quoted(std::string_view text, char quote) {
   return is_enclosed(text, quote, quote) && text.find(quote, 1) == text.size() - 1;
 }
 
-Value parse_value(std::string_view text, size_t depth) {
+/// With `keeps_text`, every scalar stays as it is spelled.
+Value parse_value(std::string_view text, size_t depth, bool keeps_text) {
   if (depth > kMaxNesting) throw Error(concat("nested deeper than the limit of ", kMaxNesting, " levels"));
   text = trim(text);
-  if (is_quoted(text, '"') || is_quoted(text, '\'')) return parse_value(text.substr(1, text.size() - 2), depth + 1);
+  if (is_quoted(text, '"') || is_quoted(text, '\''))
+    return parse_value(text.substr(1, text.size() - 2), depth + 1, keeps_text);
   std::vector<std::string_view> items = split_items(text);
   if (items.size() == 1) {
     if (is_enclosed(text, '{', '}') && (text == "{}" || contains(text, ":"))) return parse_json(text);
-    if (!is_enclosed(text, '[', ']') && !is_enclosed(text, '(', ')')) return parse_scalar(text);
+    if (!is_enclosed(text, '[', ']') && !is_enclosed(text, '(', ')'))
+      return keeps_text ? Value(std::string(text)) : parse_scalar(text);
     items = split_items(text.substr(1, text.size() - 2));
   }
   if (trim(items.back()).empty()) items.pop_back();
   List values;
-  for (const std::string_view item : items) values.push_back(parse_value(item, depth + 1));
+  for (const std::string_view item : items) values.push_back(parse_value(item, depth + 1, keeps_text));
   return values;
+}
+
+/// Null if there is nothing at that path.
+ConfigNode::Ptr find_node(ConfigNode::Ptr node, std::string_view dotted_path) {
+  for (const std::string& key : split(dotted_path, '.')) {
+    const ConfigNode::Ptr* child = node->children.find(key);
+    if (child == nullptr) return nullptr;
+    node = *child;
+  }
+  return node;
+}
+
+/// Leaves in a dict only what `origin` has set, and returns whether that is anything.
+bool keep_only(ConfigNode& dict, const std::string& origin) {
+  OrderedMap<ConfigNode::Ptr> kept;
+  for (const auto& [key, child] : dict.children) {
+    if (child->origin->name == origin || (child->kind == Value::Kind::dict && keep_only(*child, origin)))
+      kept.set(key, child);
+  }
+  dict.children = std::move(kept);
+  return !dict.children.empty();
 }
 
 }  // namespace
@@ -93,6 +117,8 @@ void Config::set(std::string_view dotted_path, const Value& value, const std::st
     if (node->kind != Value::Kind::list && node->kind != Value::Kind::dict) {
       refuse(node->path, " is ", node->scalar.describe(), ", not a dict; set it as a whole");
     }
+    if (&key == &keys.back()) note_new_type(*node, key, value, /*is_from_file=*/false);
+    node->variables.clear();
     ConfigNode::Ptr& child = node->children[key];
     if (&key == &keys.back()) {
       child = ConfigNode::from(value, source, node->path_of(key));
@@ -112,15 +138,19 @@ void Config::override_with(std::string_view assignment) {
   const std::string_view path = trim(assignment.substr(0, equals));
   Value value;
   try {
-    value = parse_value(assignment.substr(equals + 1), 0);
+    value = parse_value(assignment.substr(equals + 1), 0, false);
   } catch (const Error& error) {
     throw ConfigError(concat(origin, ": ", path, ": ", error.what()));
   }
   constexpr std::string_view kDelete = "._delete_";
   if (!path.ends_with(kDelete)) {
     set(path, value, origin);
+    find_node(node_, path)->keep_spellings(parse_value(assignment.substr(equals + 1), 0, true));
   } else if (from(value, concat(origin, ": ", path)).as<bool>()) {
-    set(path.substr(0, path.size() - kDelete.size()), Dict{}, origin);
+    // As upstream, the dict's other overrides hold, wherever this one stands among them.
+    const std::string_view dict_path = path.substr(0, path.size() - kDelete.size());
+    const ConfigNode::Ptr dict = find_node(node_, dict_path);
+    if (!dict || dict->kind != Value::Kind::dict || !keep_only(*dict, origin)) set(dict_path, Dict{}, origin);
   }
 }
 

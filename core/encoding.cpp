@@ -2,6 +2,7 @@
 
 #include <iconv.h>
 #include <memory>
+#include <utf8proc.h>
 
 #include <hookline/core/error.h>
 #include <hookline/core/text.h>
@@ -40,6 +41,17 @@ std::string to_utf8(std::string input) {
   }
   output.resize(output.size() - room);
   return output;
+}
+
+bool is_utf8(std::string_view text) {
+  while (!text.empty()) {
+    utf8proc_int32_t letter = 0;
+    const auto* bytes = reinterpret_cast<const uint8_t*>(text.data());
+    const utf8proc_ssize_t length = *bytes < 0x80 ? 1 : utf8proc_iterate(bytes, std::ssize(text), &letter);
+    if (length < 0) return false;
+    text.remove_prefix(length);
+  }
+  return true;
 }
 
 }  // namespace hookline

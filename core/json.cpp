@@ -6,6 +6,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <hookline/core/encoding.h>
 #include <hookline/core/json_repair.h>
 
 namespace hookline {
@@ -50,6 +51,7 @@ class ValueBuilder final : public Json::json_sax_t {
     for (const std::string_view preamble : {"] ", " - "}) {
       if (contains(reason, preamble)) reason.erase(0, reason.find(preamble) + preamble.size());
     }
+    if (contains(reason, "ill-formed UTF-8")) reason = kNotUtf8;
     throw Error(concat("line ", std::ranges::count(before, '\n') + 1, path().empty() ? "" : ", near " + path(),
                        ": not valid JSON: ", reason.substr(0, 300)));
   }

@@ -6,6 +6,7 @@
 #include <elf.h>
 
 #include <hookline/core/log.h>
+#include <hookline/core/paths.h>
 #include <hookline/core/scope_exit.h>
 #include <hookline/formats/byte_reader.h>
 
@@ -103,7 +104,7 @@ void load_custom_imports(const Config& config, Registries& registries) {
   const auto entries = is_dict ? imports->get<std::vector<Config>>("imports") : imports->as<std::vector<Config>>();
   imports->reject_unread("custom_imports");
   for (const Config& entry : entries) {
-    const fs::path file = entry.file().parent_path() / entry.as<std::string>();
+    const fs::path file = entry.file().parent_path() / as_path(entry);
     try {
       load_plugin(file, registries);
     } catch (const ConfigError& error) {

@@ -6,9 +6,11 @@
 #include <cstring>
 #include <fcntl.h>
 #include <spawn.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <hookline/core/config_node.h>
 #include <hookline/core/json.h>
 #include <hookline/core/scope_exit.h>
 #include <hookline/formats/atomic_file.h>
@@ -23,13 +25,14 @@ constexpr const char* kConverter =
 constexpr size_t kMostBytes = size_t{8} << 20U;
 constexpr int kBadRecipe = 2;
 
-pid_t start_converter(const std::filesystem::path& file, int output) {
+pid_t start_converter(const std::filesystem::path& file, bool adds_notes, int output) {
   // A module in the working folder must not stand in for one of the standard library's.
-  std::array<std::string, 4> words{"python3", "-c",
-                                   "import sys; sys.path[:] = filter(None, sys.path); exec(sys.argv.pop())", file};
+  std::array<std::string, 5> words{"python3", "-c",
+                                   "import sys; sys.path[:] = filter(None, sys.path); exec(sys.argv.pop())", file,
+                                   adds_notes ? "notes" : ""};
   std::string script = kConverter;
-  const std::array<char*, 6> argv{words[0].data(), words[1].data(), words[2].data(),
-                                  words[3].data(), script.data(),   nullptr};
+  const std::array<char*, 7> argv{words[0].data(), words[1].data(), words[2].data(), words[3].data(),
+                                  words[4].data(), script.data(),   nullptr};
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   const ScopeExit destroy([&] { posix_spawn_file_actions_destroy(&actions); });
@@ -43,18 +46,29 @@ pid_t start_converter(const std::filesystem::path& file, int output) {
   return child;
 }
 
-}  // namespace
+/// The converter asks for the values of a JSON or YAML base with its path between two zero bytes.
+void answer_request(std::string& output, int channel) {
+  if (output.size() < 2 || output.front() != '\0' || output.back() != '\0') return;
+  const std::string answer = to_json(read_config_file(output.substr(1, output.size() - 2))) + "\n";
+  output.clear();
+  for (std::string_view rest = answer; !rest.empty();) {
+    const ssize_t count = send(channel, rest.data(), rest.size(), MSG_NOSIGNAL);
+    if (count < 0 && errno != EINTR) return;
+    rest.remove_prefix(std::max<ssize_t>(count, 0));
+  }
+}
 
-std::string convert_recipe(const std::filesystem::path& file) {
+std::string run_converter(const std::filesystem::path& file, bool adds_notes) {
   std::error_code ignored;
   if (!std::filesystem::is_regular_file(file, ignored))
     throw ConfigError(file.string() + ": is not a file; check the path");
   std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) throw Error(concat("cannot make a pipe: ", std::strerror(errno)));
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
+    throw Error(concat("cannot make a socket pair: ", std::strerror(errno)));
   const ScopeExit close_reader([&] { close(ends[0]); });
   const pid_t child = [&] {
     const ScopeExit close_writer([&] { close(ends[1]); });
-    return start_converter(file, ends[1]);
+    return start_converter(file, adds_notes, ends[1]);
   }();
 
   std::string output;
@@ -62,6 +76,13 @@ std::string convert_recipe(const std::filesystem::path& file) {
   for (ssize_t count = 1; output.size() <= kMostBytes && (count > 0 || (count < 0 && errno == EINTR));) {
     count = read(ends[0], block.data(), block.size());
     output.append(block.data(), std::max<ssize_t>(count, 0));
+    try {
+      answer_request(output, ends[0]);
+    } catch (...) {
+      kill(child, SIGKILL);
+      waitpid(child, nullptr, 0);
+      throw;
+    }
   }
   if (output.size() > kMostBytes) kill(child, SIGKILL);
   int status = 0;
@@ -75,13 +96,23 @@ std::string convert_recipe(const std::filesystem::path& file) {
   throw ConfigError(file.string() + ": python3 failed while running it; it must be Python 3.9 or later");
 }
 
+}  // namespace
+
+std::string convert_recipe(const std::filesystem::path& file) { return run_converter(file, /*adds_notes=*/false); }
+
+Config load_recipe(const std::filesystem::path& file) {
+  return Config::load(file,
+                      [](const std::filesystem::path& recipe) { return run_converter(recipe, /*adds_notes=*/true); });
+}
+
 std::string recipe_as_json(const std::filesystem::path& file) {
   return to_json(load_recipe(file).peek(), /*indented=*/true) + "\n";
 }
 
 void write_recipe_as_json(const std::filesystem::path& file, const std::filesystem::path& output) {
   std::error_code ignored;
-  if (to_lower(output.extension().string()) == ".py" || std::filesystem::equivalent(file, output, ignored)) {
+  const std::string ending = to_lower(output.extension().string());
+  if (ending == ".py" || ending == ".yaml" || ending == ".yml" || std::filesystem::equivalent(file, output, ignored)) {
     throw ConfigError(output.string() + ": would take the place of a recipe; choose a new .json file");
   }
   const std::string json = recipe_as_json(file);

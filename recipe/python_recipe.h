@@ -11,7 +11,7 @@ namespace hookline {
 HOOKLINE_API std::string convert_recipe(const std::filesystem::path& file);
 
 /// `Config::load`, for which the file and its bases may be Python recipes too.
-inline Config load_recipe(const std::filesystem::path& file) { return Config::load(file, convert_recipe); }
+HOOKLINE_API Config load_recipe(const std::filesystem::path& file);
 
 /// A recipe or a config with its bases merged in, indented.
 HOOKLINE_API std::string recipe_as_json(const std::filesystem::path& file);

@@ -6,6 +6,8 @@
 
 #include <CLI/CLI.hpp>
 
+#include <hookline/core/paths.h>
+
 namespace {
 
 /// "--work-dir" and EasyCV's "--work_dir".
@@ -68,7 +70,7 @@ void add_launch_flags(CLI::App& train, Arguments& arguments) {
 }
 
 void add_model_flags(CLI::App& command, Arguments& arguments) {
-  command.add_option("config", arguments.files, "A JSON config or a Python recipe")
+  command.add_option("config", arguments.files, "A JSON or YAML config, or a Python recipe")
       ->required()
       ->expected(1)
       ->allow_extra_args(false);
@@ -112,6 +114,16 @@ void add_train_flags(CLI::App& train, Arguments& arguments) {
   });
 }
 
+/// A shell leaves `~` alone in quotes, and after the = of --flag=~/x.
+void expand_paths(Arguments& arguments) {
+  for (std::vector<std::string>* paths : {&arguments.files, &arguments.plugins, &arguments.inputs})
+    std::ranges::transform(*paths, paths->begin(), hookline::expand_user);
+  for (std::string* path : {&arguments.output, &arguments.checkpoint}) *path = hookline::expand_user(*path);
+  for (auto& [key, value, flag] : arguments.settings) {
+    if (key == "work_dir" || key == "load_from" || key == "resume_from") value = hookline::expand_user(value.text());
+  }
+}
+
 }  // namespace
 
 std::variant<Arguments, int> parse_arguments(int argc, char** argv) {
@@ -130,13 +142,13 @@ std::variant<Arguments, int> parse_arguments(int argc, char** argv) {
   predict_command->add_option("--top,--topk", arguments.top, "How many classes; the default is 5")
       ->check(CLI::PositiveNumber);
   CLI::App* check_command = app.add_subcommand("check", "List what is unsupported, ignored or changed in configs");
-  check_command->add_option("config", arguments.files, "JSON configs or Python recipes")->required();
+  check_command->add_option("config", arguments.files, "JSON or YAML configs, or Python recipes")->required();
   check_command->add_flag("--json", arguments.prints_json, "Print a line of JSON for each");
   check_command->add_flag("--build", arguments.builds,
                           "Go on to read the data and build the model, and describe the run");
   add_config_flags(*check_command, arguments);
   CLI::App* convert_command = app.add_subcommand("convert", "Run a Python recipe, and write its values as JSON");
-  convert_command->add_option("recipe", arguments.files, "A .py file")
+  convert_command->add_option("recipe", arguments.files, "A .py, .yaml or .json file")
       ->required()
       ->expected(1)
       ->allow_extra_args(false);
@@ -153,6 +165,7 @@ std::variant<Arguments, int> parse_arguments(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kBadUsage;
   }
+  expand_paths(arguments);
   arguments.command = app.get_subcommands().front()->get_name();
   return arguments;
 }

@@ -1,14 +1,15 @@
 """Runs a Python recipe of mmcv's, EasyCV's or mmengine's, and prints its values as JSON.
 
-It needs the standard library only. The build embeds it in the library, which runs it with python3.
+It needs the standard library only. The build embeds it in the library, which runs it with python3, and reads
+the JSON and YAML bases for it.
 """
 
 from __future__ import annotations
 
 import ast
 import builtins
-import contextlib
 import copy
+import functools
 import importlib.util
 import json
 import os
@@ -18,17 +19,21 @@ import tokenize
 import traceback
 import types
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 BASE = "_base_"
 DELETE = "_delete_"
+NOTES = "__notes__"
+ABSENT = object()
 MAX_BYTES = 8 << 20
 MAX_FILES = 256
 # Recipes import these only to name their classes. Nothing of them is run, even if they are installed.
 NAMED_ONLY = re.compile(r"(mm[a-z0-9]+|easycv|torch|torchvision)(\.|$)")
 
 Values = dict[str, Any]
+Keys = tuple[str, ...]
 
 
 class RecipeError(Exception):
@@ -70,6 +75,9 @@ class Name:
         if member.startswith("__"):
             raise AttributeError(member)
         return Name(f"{self.path}.{member}")
+
+    def __repr__(self) -> str:
+        return self.path
 
     def __call__(self, *args: Any, **options: Any) -> None:
         raise TypeError(f"{self.path} cannot be called in a recipe; write dict(type=..., ...) or the value itself")
@@ -148,7 +156,7 @@ def package_folder(name: str) -> Path | None:
 def find_base(name: str, file: Path) -> Path:
     name = name.replace("\\", "/")
     package, _, inside = name.rpartition("::")
-    candidates = [file.parent / name]
+    candidates = [file.parent / os.path.expanduser(name)]
     if package:
         folder = package_folder(package)
         candidates = [folder / ".mim/configs" / inside] if folder else []
@@ -188,8 +196,135 @@ def is_setting(name: str, value: Any) -> bool:
     return not name.startswith("__") and name not in (BASE, "_deprecation_") and not is_code
 
 
-class Loader:
+def value_at(value: Any, path: Keys) -> Any:
+    for key in path:
+        value = value.get(key, ABSENT) if isinstance(value, dict) else ABSENT
+    return value
+
+
+def fill_references(value: Any, base: Values, file: Path) -> Any:
+    """For JSON and YAML, where `{{_base_.x}}` arrives as text."""
+    if isinstance(value, dict):
+        return {key: fill_references(member, base, file) for key, member in value.items()}
+    if isinstance(value, list):
+        return [fill_references(item, base, file) for item in value]
+    if not isinstance(value, str) or not (match := re.fullmatch(r"\{\{ *_base_\.(\S+?) *\}\}", value)):
+        return value
+    found: Any = base
+    for key in match[1].split("."):
+        found = found[int(key)] if isinstance(found, (list, tuple)) else value_at(found, (key,))
+        if found is ABSENT:
+            raise RecipeError(f"{file}: the bases have no {match[1]!r}; correct the name")
+    return copy.deepcopy(found)
+
+
+def names_by_option(node: ast.expr, path: Keys) -> Iterator[tuple[Keys, set[str]]]:
+    """The variables that each option of nested dicts is computed from."""
+    members: list[tuple[Any, ast.expr]] = []
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and node.func.id == "dict" and not node.args:
+        members = [(keyword.arg, keyword.value) for keyword in node.keywords]
+    elif isinstance(node, ast.Dict):
+        members = [(getattr(key, "value", None), node.values[place]) for place, key in enumerate(node.keys)]
+    else:
+        yield path, {name.id for name in ast.walk(node) if isinstance(name, ast.Name)}
+    for key, member in members:
+        yield from names_by_option(member, (*path, key) if isinstance(key, str) else path)
+
+
+class Use(NamedTuple):
+    """An option as a file has computed it, and the variables that went into it. Values are kept as their repr."""
+
+    file: Path
+    value: str
+    variables: dict[str, str]
+
+
+class History:
+    """Which file gave what. Merging loses that, and the library's messages need it."""
+
     def __init__(self) -> None:
+        self.layers: list[tuple[Path, Values]] = []
+        self.names: dict[Path, dict[Keys, set[str]]] = {}
+        self.uses: dict[Keys, Use] = {}
+
+    def add_statement(self, statement: ast.stmt, file: Path) -> None:
+        if not isinstance(statement, ast.Assign):
+            return
+        known = self.names.setdefault(file, {})
+        for target in statement.targets:
+            if not isinstance(target, ast.Name):
+                continue
+            found: dict[Keys, set[str]] = {}
+            for path, names in names_by_option(statement.value, (target.id,)):
+                indirect = [more for other, more in known.items() if other[0] in names]
+                found.setdefault(path, set()).update(names.union(*indirect) - {target.id})
+            known.update(found)
+
+    def add_file(self, file: Path, own: Values, base: Values, merged: Values) -> None:
+        self.layers += [(file, base), (file, own)]
+        spelled = functools.cache(lambda name: repr(merged[name]))
+        for path, names in self.names.pop(file, {}).items():
+            self.uses.pop(path, None)
+            if variables := {name: spelled(name) for name in sorted(names) if name in merged}:
+                self.uses[path] = Use(file, repr(value_at(merged, path)), variables)
+
+    def last_setter(self, path: Keys) -> int:
+        """A Section holds a base's values, of which only those count that the file has changed."""
+        last, before = 0, ABSENT
+        for number, (_, values) in enumerate(self.layers):
+            if (value := value_at(values, path)) is not ABSENT:
+                if not isinstance(value_at(values, path[:-1]), Section) or repr(value) != repr(before):
+                    last = number
+                before = value
+        return last
+
+    def inherited(self, options: Values, path: Keys) -> Iterator[Values]:
+        """The options of each component that were given for another type than it has now."""
+        type_key = "policy" if "policy" in options else "type"
+        typed_at = self.last_setter((*path, type_key)) if path and type_key in options else 0
+        for key, value in options.items():
+            if isinstance(value, dict):
+                yield from self.inherited(value, (*path, key))
+            if typed_at and (given_at := self.last_setter((*path, key))) < typed_at:
+                given = (value_at(values, (*path, type_key)) for _, values in self.layers[given_at::-1])
+                old = to_plain(next((name for name in given if name is not ABSENT), None), "")
+                if old != options[type_key]:
+                    file = str(self.layers[given_at][0])
+                    yield {"path": path, "option": key, "file": file, "type_key": type_key, "old_type": old}
+
+    def notes(self, merged: Values, plain: Values) -> Values:
+        spelled = functools.cache(lambda name: repr(merged.get(name)))
+        uses = [
+            {"path": path, "variable": name, "file": str(use.file), "is_changed": spelled(name) != value}
+            for path, use in self.uses.items()
+            if repr(value_at(merged, path)) == use.value
+            for name, value in use.variables.items()
+        ]
+        return {"inherited": list(self.inherited(plain, ())), "uses": uses}
+
+
+class Library:
+    """The process that has started this one. What the recipe prints or reads must not mix with what it is told."""
+
+    def __init__(self) -> None:
+        self.output = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
+        self.answers = os.fdopen(os.dup(self.output.fileno()), "rb")
+        os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+
+    def tell(self, message: bytes) -> None:
+        self.output.write(message)
+        self.output.flush()
+
+    def read_config(self, file: Path) -> Values:
+        self.tell(b"\0" + os.fsencode(file) + b"\0")
+        values: Values = json.loads(self.answers.readline())
+        return values
+
+
+class Loader:
+    def __init__(self, library: Library) -> None:
+        self.library = library
+        self.history = History()
         self.open_files: list[Path] = []
         self.files_read = 0
 
@@ -205,7 +340,7 @@ class Loader:
             raise RecipeError(f"{file}: more than the limit of {MAX_FILES} files, or of {MAX_BYTES >> 20} MiB in one")
         self.open_files.append(file.resolve())
         try:
-            own, base = self.run(file) if file.suffix.lower() == ".py" else self.read_json(file)
+            own, base = self.run(file) if file.suffix.lower() == ".py" else self.read_config(file)
         except RecipeError:
             raise
         except (Exception, SystemExit) as error:
@@ -213,7 +348,9 @@ class Loader:
             place = f"line {lines[-1]}: " if lines else ""
             raise RecipeError(f"{file}: {place}{type(error).__name__}: {error}") from None
         self.open_files.pop()
-        return merge(own, base, file)
+        merged = merge(own, base, file)
+        self.history.add_file(file, own, base, merged)
+        return merged
 
     def load_bases(self, names: str | list[str] | None, file: Path) -> Section:
         bases = Section()
@@ -224,9 +361,10 @@ class Loader:
             dict.update(bases, wrap(base))
         return bases
 
-    def read_json(self, file: Path) -> tuple[Values, Values]:
-        own = json.loads(file.read_bytes())
-        return own, self.load_bases(own.pop(BASE, None), file)
+    def read_config(self, file: Path) -> tuple[Values, Values]:
+        own = self.library.read_config(file)
+        base = self.load_bases(own.pop(BASE, None), file)
+        return fill_references(own, base, file), base
 
     def run(self, file: Path) -> tuple[Values, Values]:
         if file.read_bytes()[:2] in (b"\xff\xfe", b"\xfe\xff"):
@@ -248,6 +386,7 @@ class Loader:
                 self.import_bases(statement, scope, file)
                 continue
             exec(compile(ast.Module([statement], []), str(file), "exec"), scope)
+            self.history.add_statement(statement, file)
             if scope.get(BASE, base) is not base:
                 base = scope[BASE] = self.load_bases(scope[BASE], file)
         return {name: value for name, value in scope.items() if is_setting(name, value)}, base
@@ -281,9 +420,11 @@ def to_plain(value: Any, path: str) -> Any:
     )
 
 
-def convert(file: Path) -> Values:
+def convert(file: Path, library: Library, adds_notes: bool) -> Values:
     plain = {}
-    for name, value in Loader().load(file).items():
+    loader = Loader(library)
+    merged = loader.load(file)
+    for name, value in merged.items():
         try:
             plain[name] = to_plain(value, f".{name}")
         except RecipeError as error:
@@ -292,21 +433,18 @@ def convert(file: Path) -> Values:
                 raise RecipeError(f"{file}: {error}") from None
         except RecursionError:
             raise RecipeError(f"{file}: {name}: contains itself, or is nested too deeply") from None
-    return plain
+    return {**plain, NOTES: loader.history.notes(merged, plain)} if adds_notes else plain
 
 
 def main() -> int:
     file = Path(sys.argv[1])
     warnings.filterwarnings("ignore", "invalid escape sequence")  # Public recipes write regexes in plain strings.
-    # What the recipe prints must not mix with the result.
-    result = os.fdopen(os.dup(sys.stdout.fileno()), "w")
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
-    with contextlib.closing(result):
-        try:
-            result.write(json.dumps(convert(file)))
-        except (RecipeError, OSError) as error:
-            result.write(ascii(str(error))[1:-1] if not str(error).isprintable() else str(error))
-            return 2
+    library = Library()
+    try:
+        library.tell(json.dumps(convert(file, library, sys.argv[2] == "notes")).encode())
+    except (RecipeError, OSError) as error:
+        library.tell((str(error) if str(error).isprintable() else ascii(str(error))[1:-1]).encode())
+        return 2
     return 0
 
 
