@@ -10,8 +10,11 @@ class HOOKLINE_API TensorDataset : public Dataset {
   explicit TensorDataset(TensorMap fields, Pipeline pipeline = {});
 
   int64_t size() const override { return size_; }
-  Sample get(int64_t index, Random& random) const final;
-  const TensorMap* plain_rows() const final;
+  Sample get(int64_t index, Random& random) const override;
+  const TensorMap* plain_rows() const override;
+
+  /// As they are before the pipeline.
+  const TensorMap& fields() const { return fields_; }
 
  private:
   TensorMap fields_;

@@ -4,10 +4,12 @@
 #include <numeric>
 
 #include <ATen/ops/empty.h>
+#include <ATen/ops/from_blob.h>
 
 #include <hookline/core/json.h>
 #include <hookline/formats/byte_reader.h>
 #include <hookline/formats/dtypes.h>
+#include <hookline/formats/mapped_npy.h>
 #include <hookline/formats/zip_reader.h>
 
 namespace hookline {
@@ -28,34 +30,81 @@ Value read_header(ByteReader& reader) {
   return parse_json(header);
 }
 
-at::Tensor read_array(ByteReader reader) {
-  const Value header = read_header(reader);
-  const Value& descr = header.at("descr");
-  const bool is_simple = descr.is(Value::Kind::text) && !descr.text().empty();
-  const DtypeNames* dtype = is_simple ? find_dtype(&DtypeNames::npy, descr.text().substr(1)) : nullptr;
-  if (dtype == nullptr) {
-    throw Error(concat("the dtype ", to_json(descr), " is not one of plain numbers; convert the array with astype"));
+/// How the numbers after the header are stored.
+struct NpyLayout {
+  /// Leaves the reader at the first number.
+  explicit NpyLayout(ByteReader& reader) {
+    const Value header = read_header(reader);
+    const Value& descr = header.at("descr");
+    const bool is_simple = descr.is(Value::Kind::text) && !descr.text().empty();
+    const DtypeNames* dtype = is_simple ? find_dtype(&DtypeNames::npy, descr.text().substr(1)) : nullptr;
+    if (dtype == nullptr) {
+      throw Error(concat("the dtype ", to_json(descr), " is not one of plain numbers; convert the array with astype"));
+    }
+    type = dtype->type;
+    is_big_endian = descr.text().front() == '>';
+    for (const Value& extent : header.at("shape").list()) shape.push_back(extent.integer());
+    bytes = checked_bytes(shape, type);
+    reader.require(bytes);
+    is_column_major = header.at("fortran_order").boolean();
+    if (is_column_major) std::ranges::reverse(shape);
   }
-  std::vector<int64_t> shape;
-  for (const Value& extent : header.at("shape").list()) shape.push_back(extent.integer());
-  const uint64_t bytes = checked_bytes(shape, dtype->type);
-  reader.require(bytes);
 
-  const bool is_column_major = header.at("fortran_order").boolean();
-  if (is_column_major) std::ranges::reverse(shape);
-  at::Tensor array = at::empty(shape, dtype->type);
-  auto* data = static_cast<char*>(array.data_ptr());
-  reader.read_into(data, bytes);
-  if (descr.text().front() == '>') {
-    for (uint64_t at = 0; at < bytes; at += array.itemsize()) std::reverse(data + at, data + at + array.itemsize());
+  at::Tensor with_numpys_axes(const at::Tensor& stored) const {
+    std::vector<int64_t> reversed(shape.size());
+    std::iota(reversed.rbegin(), reversed.rend(), 0);
+    return is_column_major ? stored.permute(reversed) : stored;
   }
-  if (!is_column_major) return array;
-  std::vector<int64_t> reversed(shape.size());
-  std::iota(reversed.rbegin(), reversed.rend(), 0);
-  return array.permute(reversed).contiguous();
+
+  c10::ScalarType type;
+  /// The slowest axis first.
+  std::vector<int64_t> shape;
+  uint64_t bytes;
+  bool is_big_endian;
+  bool is_column_major;
+};
+
+void swap_bytes(const at::Tensor& array) {
+  auto* data = static_cast<char*>(array.data_ptr());
+  const size_t width = array.itemsize();
+  for (size_t at = 0, end = array.nbytes(); at < end; at += width) std::reverse(data + at, data + at + width);
+}
+
+at::Tensor read_array(ByteReader reader) {
+  const NpyLayout layout(reader);
+  const at::Tensor array = at::empty(layout.shape, layout.type);
+  reader.read_into(array.data_ptr(), layout.bytes);
+  if (layout.is_big_endian) swap_bytes(array);
+  return layout.with_numpys_axes(array).contiguous();
 }
 
 }  // namespace
+
+MappedNpy::MappedNpy(const std::filesystem::path& file) : name_(file.string()) {
+  try {
+    file_ = std::make_unique<MappedFile>(file);
+    ByteReader reader = ByteReader::of_file(file);
+    const NpyLayout layout(reader);
+    if (reader.size() != file_->size()) throw Error("is still being written; start again when it is whole");
+    if (reader.position() % c10::elementSize(layout.type) != 0)
+      throw Error("its header is not padded as the format asks; write it with numpy.save");
+    is_big_endian_ = layout.is_big_endian;
+    stored_ = layout.with_numpys_axes(at::from_blob(file_->data() + reader.position(), layout.shape, layout.type));
+  } catch (const Error&) {
+    rethrow_with_context(name_);
+  }
+}
+
+at::Tensor MappedNpy::copy(const at::Tensor& part) const {
+  at::Tensor numbers = part.clone(at::MemoryFormat::Contiguous);
+  if (!file_->is_intact()) {
+    throw Error(
+        name_ +
+        ": has changed during the run, or can no longer be read; restore it, and save new data under another name");
+  }
+  if (is_big_endian_) swap_bytes(numbers);
+  return numbers;
+}
 
 at::Tensor read_npy(const std::filesystem::path& file) {
   try {

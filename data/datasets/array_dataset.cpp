@@ -1,5 +1,7 @@
+#include <hookline/core/paths.h>
 #include <hookline/data/builtins.h>
 #include <hookline/data/tensor_dataset.h>
+#include <hookline/formats/mapped_npy.h>
 #include <hookline/formats/npy.h>
 #include <hookline/formats/pth.h>
 
@@ -17,6 +19,12 @@ TensorMap read_named_arrays(const std::filesystem::path& file) {
   return arrays;
 }
 
+/// NumPy's default is float64, and models are fp32.
+at::Tensor as_trained_on(const std::string& name, const at::Tensor& field) {
+  if (field.is_floating_point()) return field.to(at::kFloat);
+  return name == "labels" ? field.to(at::kLong) : field;
+}
+
 /// `inputs` and `labels` from two .npy files, or any fields: `arrays` is a .npy file for each, or one file of all.
 class ArrayDataset final : public TensorDataset {
  public:
@@ -24,12 +32,12 @@ class ArrayDataset final : public TensorDataset {
     Options(const Config& config, const Registries& registries) : pipeline(config, registries) {
       const std::optional<Config> arrays = config.get_optional<Config>("arrays");
       if (!arrays || config.is_probe()) {
-        for (const char* name : {"inputs", "labels"}) files.set(name, config.get<std::string>(name));
+        for (const char* name : {"inputs", "labels"}) files.set(name, get_path(config, name));
       } else if (arrays->kind() == Value::Kind::dict) {
-        for (const std::string& name : arrays->keys()) files.set(name, arrays->get<std::string>(name));
+        for (const std::string& name : arrays->keys()) files.set(name, get_path(*arrays, name));
         config.require(!files.empty(), "arrays", "must name at least one file");
       } else {
-        archive = arrays->as<std::string>();
+        archive = as_path(*arrays);
       }
     }
 
@@ -38,19 +46,47 @@ class ArrayDataset final : public TensorDataset {
     Pipeline pipeline;
   };
 
-  explicit ArrayDataset(const Options& options) : TensorDataset(read(options), options.pipeline) {}
+  explicit ArrayDataset(const Options& options) : ArrayDataset(options, map_large_files(options)) {}
+
+  Sample get(int64_t index, Random& random) const override {
+    Sample sample = TensorDataset::get(index, random);
+    for (const auto& [name, array] : mapped_) sample.set(name, as_trained_on(name, array->copy(sample.at(name))));
+    pipeline_.apply(sample, random);
+    return sample;
+  }
+
+  const TensorMap* plain_rows() const override {
+    return mapped_.empty() && pipeline_.empty() ? TensorDataset::plain_rows() : nullptr;
+  }
 
  private:
-  static TensorMap read(const Options& options) {
-    TensorMap fields = options.files.empty() ? read_named_arrays(options.archive) : TensorMap();
-    for (const auto& [name, file] : options.files) fields.set(name, read_npy(file));
-    for (auto& [name, field] : fields) {
-      // NumPy's default is float64, and models are fp32.
-      if (field.is_floating_point() || name == "labels")
-        field = field.to(field.is_floating_point() ? at::kFloat : at::kLong);
+  using Mapped = OrderedMap<std::shared_ptr<const MappedNpy>>;
+
+  ArrayDataset(const Options& options, Mapped mapped)
+      : TensorDataset(read(options, mapped)), mapped_(std::move(mapped)), pipeline_(options.pipeline) {}
+
+  /// A small file is copied: its batches are then made faster, and it may be replaced during the run.
+  static Mapped map_large_files(const Options& options) {
+    constexpr uint64_t kLargestCopied = uint64_t{64} << 20U;
+    Mapped mapped;
+    for (const auto& [name, file] : options.files) {
+      std::error_code unreadable;
+      if (std::filesystem::file_size(file, unreadable) > kLargestCopied && !unreadable)
+        mapped.set(name, std::make_shared<MappedNpy>(file));
     }
+    return mapped;
+  }
+
+  static TensorMap read(const Options& options, const Mapped& mapped) {
+    TensorMap fields = options.files.empty() ? read_named_arrays(options.archive) : TensorMap();
+    for (auto& [name, field] : fields) field = as_trained_on(name, field);
+    for (const auto& [name, file] : options.files)
+      fields.set(name, mapped.contains(name) ? mapped.at(name)->stored() : as_trained_on(name, read_npy(file)));
     return fields;
   }
+
+  Mapped mapped_;
+  Pipeline pipeline_;
 };
 
 }  // namespace

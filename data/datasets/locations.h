@@ -2,15 +2,15 @@
 
 #include <filesystem>
 
-#include <hookline/core/config.h>
+#include <hookline/core/paths.h>
 
 namespace hookline {
 
 /// For a dataset that is one folder: `data_root`, `data_prefix`, or the second within the first.
 inline std::filesystem::path read_folder(const Config& config) {
-  const std::filesystem::path root = config.get<std::string>("data_root", "");
-  if (root.empty()) return config.get<std::string>("data_prefix");
-  const auto prefix = config.get<std::string>("data_prefix", "");
+  const std::filesystem::path root = get_optional_path(config, "data_root").value_or("");
+  if (root.empty()) return get_path(config, "data_prefix");
+  const std::string prefix = get_optional_path(config, "data_prefix").value_or("");
   return prefix.empty() ? root : root / prefix;
 }
 
