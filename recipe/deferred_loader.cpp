@@ -1,22 +1,62 @@
 #include <hookline/recipe/deferred_loader.h>
 
+#include <bit>
+#include <span>
+
+#include <ATen/ops/tensor.h>
+
 #include <hookline/core/model.h>
+#include <hookline/data/datasets/image_dataset.h>
+#include <hookline/data/tensor_dataset.h>
+#include <hookline/recipe/class_names.h>
 #include <hookline/runner/rank_values.h>
 #include <hookline/runner/runner.h>
 
 namespace hookline {
 namespace {
 
-/// Labels are the places of the sorted folders, so one that is missing shifts all that follow.
-void require_same_labels(const std::vector<std::string>& names, const std::vector<std::string>& known) {
-  for (size_t label = 0; label < names.size(); ++label) {
-    if (label < known.size() && known[label] == names[label]) continue;
-    const auto found = std::ranges::find(known, names[label]);
-    if (found == known.end()) continue;
-    throw Error(concat("the class ", in_quotes(names[label]), " has the label ", label, " here and ",
-                       found - known.begin(),
-                       " in training; give both the same class folders, even if some are empty"));
+/// A dataset whose classes have other labels.
+class RelabelledDataset final : public Dataset {
+ public:
+  RelabelledDataset(std::shared_ptr<const Dataset> dataset, const std::vector<int64_t>& labels)
+      : dataset_(std::move(dataset)), labels_(at::tensor(labels)) {}
+
+  int64_t size() const override { return dataset_->size(); }
+
+  Sample get(int64_t index, Random& random) const override {
+    Sample sample = dataset_->get(index, random);
+    at::Tensor* own = sample.find("labels");
+    if (own == nullptr || own->scalar_type() != at::kLong || own->numel() != 1 || own->item<int64_t>() < 0 ||
+        own->item<int64_t>() >= labels_.numel()) {
+      throw Error("its label is not that of a named class; give this dataset the classes of training, in their order");
+    }
+    *own = labels_.take(*own);
+    return sample;
   }
+
+ private:
+  std::shared_ptr<const Dataset> dataset_;
+  at::Tensor labels_;
+};
+
+/// FNV-1a over whole labels.
+uint64_t hash_labels(const Dataset& dataset) {
+  uint64_t hash = 0xCBF29CE484222325;
+  const auto add = [&](int64_t label) { hash = (hash ^ static_cast<uint64_t>(label)) * 0x100000001B3; };
+  const auto* arrays = dynamic_cast<const TensorDataset*>(&dataset);
+  const at::Tensor* labels = arrays != nullptr ? arrays->fields().find("labels") : nullptr;
+  if (const auto* files = dynamic_cast<const ImageDataset*>(&dataset)) {
+    for (int64_t index = 0; index < files->size(); ++index) add(files->images().label(index));
+  } else if (labels != nullptr && labels->numel() == dataset.size()) {
+    const at::Tensor numbers = labels->detach().to(at::kCPU, at::kDouble).contiguous();
+    for (const double number : std::span(numbers.const_data_ptr<double>(), numbers.numel())) {
+      const auto bits = std::bit_cast<int64_t>(number);
+      add(bits ^ (bits >> 32U));  // A small whole number has its bits at the top.
+    }
+  } else {
+    return 0;
+  }
+  return hash & INT64_MAX;
 }
 
 }  // namespace
@@ -24,12 +64,19 @@ void require_same_labels(const std::vector<std::string>& names, const std::vecto
 void DeferredLoader::open(Runner& runner, const std::vector<std::string>& known) {
   const World& world = runner.world();
   try {
-    const std::shared_ptr<Dataset> dataset = dataset_();
-    loader_ = std::make_unique<DataLoader>(dataset, options_);
+    std::shared_ptr<Dataset> dataset = dataset_();
     if (dataset->size() < 1) throw Error("the dataset is empty");
-    if (const std::optional<int64_t> classes = runner.model().classes()) dataset->check_labels(*classes);
-    require_same_labels(dataset->class_names(), known);
-    class_names_ = dataset->class_names();
+    const std::vector<std::string> names = dataset->class_names();
+    const std::vector<int64_t> labels = match_classes(names, known, place_);
+    if (const std::optional<int64_t> classes = runner.model().classes()) {
+      if (std::ssize(names) > *classes && names != known) warn_of_class_count(names, *classes, place_);
+      if (labels.empty()) dataset->check_labels(*classes);
+    }
+    class_names_ = labels.empty() ? names : known;
+    samples_ = dataset->size();
+    labels_hash_ = hash_labels(*dataset);
+    if (!labels.empty()) dataset = std::make_shared<RelabelledDataset>(dataset, labels);
+    loader_ = std::make_unique<DataLoader>(dataset, options_);
     require_same(world, Dict{{"samples", dataset->size()}}, "dataset");
     split(world.rank(), world.size());
     if (size() > 0) return;

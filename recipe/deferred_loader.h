@@ -13,9 +13,13 @@ class DeferredLoader final : public Loader {
   DeferredLoader(Builder<Dataset> dataset, LoaderOptions options, std::string place)
       : dataset_(std::move(dataset)), options_(options), place_(std::move(place)) {}
 
-  /// Throws if the dataset numbers one of the `known` classes otherwise.
+  /// `known` are the classes of training, by label. The dataset's classes get those labels by name, and any difference
+  /// between the two sets is a warning or an Error.
   void open(Runner& runner, const std::vector<std::string>& known);
   const std::vector<std::string>& class_names() const { return class_names_; }
+  int64_t samples() const { return samples_; }
+  /// Of the labels in order, and below 2^63. It is 0 if they cannot be had without loading the samples.
+  uint64_t labels_hash() const { return labels_hash_; }
   int64_t batch_size() const { return options_.batch_size; }
 
   void split(int rank, int ranks) override { loader_->split(rank, ranks); }
@@ -31,6 +35,8 @@ class DeferredLoader final : public Loader {
   std::string place_;
   std::unique_ptr<DataLoader> loader_;
   std::vector<std::string> class_names_;
+  int64_t samples_ = 0;
+  uint64_t labels_hash_ = 0;
 };
 
 }  // namespace hookline

@@ -2,7 +2,11 @@
 
 #include <ATen/ops/cat.h>
 
+#include <hookline/core/json.h>
+#include <hookline/core/log.h>
 #include <hookline/data/datasets/image_dataset.h>
+#include <hookline/data/datasets/list_options.h>
+#include <hookline/recipe/class_names.h>
 #include <hookline/recipe/plan.h>
 
 namespace hookline {
@@ -13,16 +17,31 @@ RunnerOptions without_work_dir(RunnerOptions options) {
   return options;
 }
 
-/// From where mmcls and we keep them, where MMPreTrain does, or the dataset's options.
-std::vector<std::string> find_class_names(const Value& meta, const Value& dataset) {
-  for (const Value& names : {meta.get("CLASSES"), meta.get("dataset_meta").get("classes"), dataset.get("classes"),
-                             dataset.get("metainfo").get("classes"), dataset.get("class_list")}) {
+/// From where mmcls and we keep them, or where MMPreTrain does.
+std::vector<std::string> trained_classes(const Value& meta) {
+  for (const Value& names : {meta.get("CLASSES"), meta.get("dataset_meta").get("classes")}) {
     if (!names.is(Value::Kind::list)) continue;
     std::vector<std::string> texts;
-    for (const Value& name : names.list()) texts.push_back(name.is(Value::Kind::text) ? name.text() : "");
+    for (const Value& name : names.list()) texts.push_back(name.is(Value::Kind::text) ? name.text() : to_json(name));
     return texts;
   }
   return {};
+}
+
+/// The checkpoint's names, or else those in the dataset's options.
+std::vector<std::string> predicted_classes(const Value& meta, const Config& dataset) {
+  std::vector<std::string> trained = trained_classes(meta);
+  std::vector<std::string> given;
+  try {
+    given = read_class_names(dataset, dataset.has("class_list") ? "class_list" : "classes")();
+  } catch (const Error& error) {
+    // Predicting needs none of the dataset's files.
+    if (trained.empty()) log_warning(dataset.where(), ": the classes have no names: ", error.what());
+  }
+  if (trained.empty()) return given;
+  if (!given.empty() && given != trained)
+    log_warning(dataset.where(), ": ", class_differences(given, trained), "; the checkpoint's names are printed");
+  return trained;
 }
 
 /// Files, decoded into what the dataset's own images are.
@@ -47,7 +66,7 @@ Scalars Recipe::test(const std::string& checkpoint) {
     const std::unique_ptr<Runner> runner = plan_->make_runner(without_work_dir(options));
     const Dict meta = runner->load_weights(checkpoint, MissingWeights::refuse);
     for (const Plan::PlannedTest& planned : plan_->tests) {
-      planned.loader->open(*runner, find_class_names(meta, {}));
+      planned.loader->open(*runner, trained_classes(meta));
       for (const auto& [name, score] : runner->evaluate(*planned.loader, planned.metrics)) {
         if (runner->rank() == 0) scores.set(name, score);
       }
@@ -63,7 +82,7 @@ void Recipe::predict(const std::string& checkpoint, const std::vector<std::strin
   const std::shared_ptr<ImageDataset> files = open_images(planned.data.dataset, *plan_->registries, inputs);
   const std::unique_ptr<Runner> runner = plan_->make_runner(without_work_dir(plan_->runner));
   const std::vector<std::string> names =
-      find_class_names(runner->load_weights(checkpoint, MissingWeights::refuse), planned.data.dataset.peek());
+      predicted_classes(runner->load_weights(checkpoint, MissingWeights::refuse), planned.data.dataset);
 
   std::vector<at::Tensor> pending;
   int64_t done = 0;
@@ -71,6 +90,8 @@ void Recipe::predict(const std::string& checkpoint, const std::vector<std::strin
     if (pending.empty()) return;
     const at::Tensor all = runner->predict({{"inputs", at::cat(std::exchange(pending, {}))}}).cpu();
     if (all.dim() != 2) throw Error(concat("expected a row of class scores for each image, got shape ", all.sizes()));
+    if (done == 0 && !names.empty() && std::ssize(names) != all.size(1))
+      warn_of_class_count(names, all.size(1), checkpoint);
     const auto [scores, labels] = all.topk(std::min<int64_t>(top, all.size(1)), 1);
     for (int64_t row = 0; row < all.size(0); ++row) {
       Prediction prediction{files->images().path(done++)};

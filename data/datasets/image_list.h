@@ -5,20 +5,17 @@
 #include <string>
 #include <vector>
 
+#include <hookline/data/datasets/list_layout.h>
+
 namespace hookline {
 
 /// Paths and labels. All paths stand in one string, so that ten million cost little more than their file.
 class ImageList {
  public:
-  struct Syntax {
-    /// Any of these stands between a path and its label.
-    std::string separators = " \t,;";
-    /// Names that may stand for labels.
-    std::vector<std::string> classes;
-  };
-
-  /// Adds the lines of a list file. Its paths are relative to `folder`.
-  void add_list(const std::filesystem::path& file, const std::filesystem::path& folder, const Syntax& syntax);
+  /// Adds the lines of a list file, whose paths are relative to `folder`. Returns the syntax's classes or, if it has
+  /// none and the labels are names, those in sorted order.
+  std::vector<std::string> add_list(const std::filesystem::path& file, const std::filesystem::path& folder,
+                                    const ListSyntax& syntax);
   /// Adds the images at any depth in each subfolder, in sorted order, and returns the subfolders' names.
   std::vector<std::string> add_class_folders(const std::filesystem::path& folder,
                                              const std::vector<std::string>& extensions);
@@ -57,8 +54,5 @@ class ImageList {
   std::vector<Entry> entries_;
   std::string paths_;
 };
-
-/// The lines of a text file that are not blank.
-std::vector<std::string> read_lines(const std::filesystem::path& file);
 
 }  // namespace hookline

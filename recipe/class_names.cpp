@@ -1,0 +1,73 @@
+#include <hookline/recipe/class_names.h>
+
+#include <algorithm>
+
+#include <hookline/core/log.h>
+#include <hookline/core/ordered_map.h>
+
+namespace hookline {
+namespace {
+
+using ClassNames = std::vector<std::string>;
+
+OrderedMap<int64_t> labels_by_name(const ClassNames& names) {
+  OrderedMap<int64_t> labels;
+  for (int64_t label = 0; const std::string& name : names) labels.set(name, label++);
+  return labels;
+}
+
+/// In quotes.
+ClassNames classes_not_in(const ClassNames& names, const ClassNames& others) {
+  const OrderedMap<int64_t> known = labels_by_name(others);
+  ClassNames missing;
+  for (const std::string& name : names) {
+    if (!known.contains(name)) missing.push_back(in_quotes(name));
+  }
+  return missing;
+}
+
+}  // namespace
+
+std::string class_differences(const ClassNames& names, const ClassNames& trained) {
+  ClassNames parts;
+  for (const auto& [which, only] : {std::pair{"only here: ", classes_not_in(names, trained)},
+                                    std::pair{"only in training: ", classes_not_in(trained, names)}}) {
+    if (!only.empty()) parts.push_back(which + join(only, ", ", 5));
+  }
+  return concat("the classes differ from training's (", parts.empty() ? "in their order" : join(parts, "; "), ')');
+}
+
+std::vector<int64_t> match_classes(const ClassNames& names, const ClassNames& trained, const std::string& place) {
+  if (names.empty() || trained.empty() || names == trained) return {};
+  const OrderedMap<int64_t> known = labels_by_name(trained);
+  std::vector<int64_t> labels;
+  bool has_moved = false;
+  for (size_t label = 0; label < names.size(); ++label) {
+    const bool stays = label < trained.size() && trained[label] == names[label];
+    if (!stays && !known.contains(names[label])) continue;
+    labels.push_back(stays ? static_cast<int64_t>(label) : known.at(names[label]));
+    has_moved = has_moved || !stays;
+  }
+  const std::string differences = class_differences(names, trained);
+  if (labels.size() == names.size()) {
+    log_warning(place, ": ", differences, "; each keeps the label that it had in training");
+    return has_moved ? labels : std::vector<int64_t>();
+  }
+  // Classes that were only renamed, or added at the end, leave the others' labels right.
+  if (has_moved || (names.size() != trained.size() && labels.size() != trained.size()))
+    throw Error(differences + ", so their labels would be wrong; rename or remove those that training did not have");
+  const auto [ours, theirs] = std::ranges::mismatch(names, trained);
+  log_warning(place, ": ", differences, "; they are paired in order, so ", in_quotes(*ours), " is scored as ",
+              theirs == trained.end() ? "a class that was never trained" : in_quotes(*theirs));
+  return {};
+}
+
+void warn_of_class_count(const ClassNames& names, int64_t model_classes, const std::string& place) {
+  const bool has_one_more = std::ssize(names) == model_classes + 1;
+  log_warning(
+      place, ": there are ", names.size(), " class names, and the model has ", model_classes, " classes; ",
+      has_one_more ? concat("remove the first, ", in_quotes(names.front()), ", if it is a header, or else ") : "",
+      "give one name for each class, or correct num_classes");
+}
+
+}  // namespace hookline
