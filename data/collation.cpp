@@ -6,31 +6,55 @@
 #include <ATen/ops/empty.h>
 
 namespace hookline {
+namespace {
+
+at::Tensor allocate_rows(at::IntArrayRef shape, const at::TensorOptions& options, at::MemoryFormat format) {
+  try {
+    return at::empty(shape, options, format);
+  } catch (const c10::Error&) {
+    throw Error(concat("there is not enough memory for a batch of shape ", shape,
+                       "; lower samples_per_gpu or workers_per_gpu (batch_size or num_workers in mmengine)"));
+  }
+}
+
+void require_dense(const std::string& name, const at::Tensor& field) {
+  if (!field.defined() || field.layout() != at::kStrided)
+    throw Error(
+        concat(in_quotes(name), " is undefined or sparse; the dataset and its pipeline must give dense tensors"));
+}
+
+}  // namespace
 
 Batch allocate_batch(const Sample& first, int64_t rows, bool is_pinned) {
-  if (first.empty()) throw Error("it has no fields");
+  if (first.empty())
+    throw Error("it has no fields; name those that the model needs in the keys of the pipeline's Collect");
   Batch batch;
   for (const auto& [name, field] : first) {
+    require_dense(name, field);
     std::vector<int64_t> shape{rows};
     shape.insert(shape.end(), field.sizes().begin(), field.sizes().end());
     // An image's channels stay where they are in memory, which saves a transpose here and another in a convolution.
     const bool is_channels_last =
         field.dim() == 3 && !field.is_contiguous() && field.permute({1, 2, 0}).is_contiguous();
-    batch.set(name, at::empty(shape, field.options().pinned_memory(is_pinned && field.is_cpu()),
-                              is_channels_last ? at::MemoryFormat::ChannelsLast : at::MemoryFormat::Contiguous));
+    batch.set(name, allocate_rows(shape, field.options().pinned_memory(is_pinned && field.is_cpu()),
+                                  is_channels_last ? at::MemoryFormat::ChannelsLast : at::MemoryFormat::Contiguous));
   }
   return batch;
 }
 
 void copy_into_row(const Sample& sample, const Batch& batch, int64_t row) {
   if (sample.size() != batch.size()) {
-    throw Error(concat("its fields (", join(sample.keys()), ") differ from the batch's (", join(batch.keys()), ")"));
+    throw Error(concat("its fields (", join(sample.keys()), ") differ from the batch's (", join(batch.keys()),
+                       "); end the pipeline with a Collect of those that all have"));
   }
   for (const auto& [name, field] : sample) {
+    require_dense(name, field);
     const at::Tensor& rows = batch.at(name);
     if (field.sizes() != rows.sizes().slice(1) || field.scalar_type() != rows.scalar_type()) {
       throw Error(concat(in_quotes(name), " is ", field.scalar_type(), field.sizes(), " but ", rows.scalar_type(),
-                         rows.sizes().slice(1), " in the rest of the batch; bring all samples to one size and type"));
+                         rows.sizes().slice(1),
+                         " in the rest of the batch; bring all samples to one size and type in the dataset's pipeline, "
+                         "as Resize and the crops do"));
     }
     const bool is_same_layout =
         rows.is_contiguous() ? field.is_contiguous() : field.strides() == rows.strides().slice(1);
@@ -50,7 +74,8 @@ Batch gather_rows(const TensorMap& fields, std::span<const int64_t> indices, boo
     }
     at::DimVector shape(field.sizes());
     shape.front() = std::ssize(indices);
-    const at::Tensor& rows = batch.set(name, at::empty(shape, field.options().pinned_memory(is_pinned)));
+    const at::Tensor& rows =
+        batch.set(name, allocate_rows(shape, field.options().pinned_memory(is_pinned), at::MemoryFormat::Contiguous));
     const size_t row_bytes = rows.nbytes() / indices.size();
     const auto* from = static_cast<const char*>(field.const_data_ptr());
     auto* to = static_cast<char*>(rows.data_ptr());

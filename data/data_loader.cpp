@@ -25,14 +25,20 @@ class DataLoader::Prefetcher {
         depth_(int64_t{loader.options_.workers} * loader.options_.prefetch_factor),
         next_to_make_(loader.next_batch_),
         next_to_take_(loader.next_batch_) {
-    for (int i = 0; i < loader.options_.workers; ++i) {
-      threads_.emplace_back([this](const std::stop_token& stop) { work(stop); });
+    // None begins before all have started: if memory runs out, it does so here.
+    const std::scoped_lock lock(mutex_);
+    try {
+      for (int i = 0; i < loader.options_.workers; ++i)
+        threads_.emplace_back([this](const std::stop_token& stop) { work(stop); });
+    } catch (const std::exception&) {
+      request_stop();
+      throw Error(concat("the system let only ", threads_.size(), " of the loader's ", loader.options_.workers,
+                         " worker threads start; lower workers_per_gpu (num_workers in mmengine), or raise the limits "
+                         "of ulimit -u and -v"));
     }
   }
 
-  ~Prefetcher() {
-    for (std::jthread& thread : threads_) thread.request_stop();
-  }
+  ~Prefetcher() { request_stop(); }
 
   Batch take() {
     std::unique_lock lock(mutex_);
@@ -47,12 +53,17 @@ class DataLoader::Prefetcher {
  private:
   using Result = std::variant<Batch, std::exception_ptr>;
 
+  void request_stop() {
+    for (std::jthread& thread : threads_) thread.request_stop();
+  }
+
   void work(const std::stop_token& stop) {
+    std::unique_lock lock(mutex_);
+    if (stop.stop_requested()) return;
     // LibTorch sizes a thread's OpenMP team on first use. A worker must not start a team that competes with training.
     at::internal::lazy_init_num_threads();
     omp_set_num_threads(1);
     const int64_t end = loader_.size();
-    std::unique_lock lock(mutex_);
     while (batch_taken_.wait(lock, stop, [&] { return next_to_make_ < std::min(end, next_to_take_ + depth_); }) &&
            !stop.stop_requested()) {
       const int64_t number = next_to_make_++;

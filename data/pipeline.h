@@ -9,10 +9,12 @@
 
 namespace hookline {
 
+class AxesStep;
 class ImageStep;
 class Picture;
 
-/// The transforms under a dataset's `pipeline` key, applied in order.
+/// The transforms under a dataset's `pipeline` key, applied in order. Built-in steps follow where the image's channels
+/// are and what range its numbers have, and one that cannot stand where it does is refused.
 class HOOKLINE_API Pipeline final : public Transform {
  public:
   Pipeline() = default;
@@ -29,6 +31,8 @@ class HOOKLINE_API Pipeline final : public Transform {
     std::shared_ptr<const Transform> transform;
     /// The same step, if it can work on a picture.
     std::shared_ptr<const ImageStep> on_picture;
+    /// Or if it moves the image's axes.
+    const AxesStep* on_axes;
     std::string place;
   };
 

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include <opencv2/core/utils/logger.hpp>
 #include <opencv2/imgcodecs.hpp>
 #include <opencv2/imgproc.hpp>
 
@@ -26,6 +27,7 @@ Imdecode load_imdecode() {
   void* function = library != nullptr ? dlsym(library, "_ZN2cv8imdecodeERKNS_11_InputArrayEi") : nullptr;
   if (function == nullptr)
     throw Error(concat("images other than JPEGs need OpenCV's imgcodecs; install it (", dlerror(), ")"));
+  cv::utils::logging::setLogLevel(cv::utils::logging::LOG_LEVEL_SILENT);  // It prints assertions about broken files.
   return reinterpret_cast<Imdecode>(function);
 }
 
@@ -37,7 +39,8 @@ cv::Mat decode_with_opencv(std::string_view bytes, const Decoding& decoding) {
   try {
     image = imdecode({reinterpret_cast<const uint8_t*>(bytes.data()), static_cast<int>(bytes.size())}, flags);
   } catch (const cv::Exception& error) {
-    throw BrokenImage("it cannot be decoded: " + error.err);
+    if (error.code == cv::Error::StsNoMem) throw;
+    throw BrokenImage("it is damaged, or larger than OpenCV decodes");
   }
   if (image.empty()) throw BrokenImage("it is damaged, cut short, or in a format that this OpenCV lacks");
   if (decoding.channels == Channels::rgb) cv::cvtColor(image, image, cv::COLOR_BGR2RGB);
@@ -57,7 +60,8 @@ Picture::Picture(std::string file_bytes, int64_t max_pixels, const Decoding& dec
 }
 
 void Picture::set_decoding(const Decoding& decoding) {
-  if (!is_encoded()) throw Error("there is no file to load; this belongs first, and only in a dataset of image files");
+  if (!is_encoded())
+    throw Error("there is no file to load; put this step first, and leave it out unless the dataset is of image files");
   decoding_ = decoding;
 }
 
@@ -85,9 +89,9 @@ const cv::Mat& Picture::pixels() {
   return pixels_;
 }
 
-const cv::Mat& Picture::bytes() {
-  if (pixels().depth() == CV_8U) return pixels_;
-  throw Error("this step needs pixels of 0 to 255; put it before Normalize and Lighting, and leave out to_float32");
+Levels Picture::levels() const {
+  const bool has_bytes = is_encoded() ? !decoding_.to_float : pixels_.depth() == CV_8U;
+  return has_bytes ? Levels::bytes : std::max(levels_, Levels::floats);
 }
 
 cv::Mat& Picture::own_pixels() {

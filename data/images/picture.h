@@ -1,9 +1,11 @@
 #pragma once
 
+#include <algorithm>
 #include <string>
 
 #include <hookline/data/images/header.h>
 #include <hookline/data/images/jpeg.h>
+#include <hookline/data/images/levels.h>
 
 namespace hookline {
 
@@ -17,7 +19,8 @@ struct Decoding {
 /// a JPEG that has been cropped by then is decoded only in part.
 class Picture {
  public:
-  explicit Picture(cv::Mat pixels) : pixels_(std::move(pixels)) {}
+  /// `levels` is their range, unless they are bytes.
+  Picture(cv::Mat pixels, Levels levels) : pixels_(std::move(pixels)), levels_(levels) {}
   /// Reads only the header. This and the methods that decode throw BrokenImage.
   Picture(std::string file_bytes, int64_t max_pixels, const Decoding& decoding);
 
@@ -29,11 +32,12 @@ class Picture {
   void crop(cv::Rect region);
   /// Bytes or floats. They may be the dataset's own, and must not be changed.
   const cv::Mat& pixels();
-  /// The same, for steps that are defined only on bytes.
-  const cv::Mat& bytes();
   /// Pixels that nothing else refers to.
   cv::Mat& own_pixels();
-  void replace(cv::Mat pixels) { *this = Picture(std::move(pixels)); }
+  void replace(cv::Mat pixels) { *this = Picture(std::move(pixels), levels()); }
+
+  Levels levels() const;
+  void widen_levels(Levels to) { levels_ = std::max(levels_, to); }
 
  private:
   bool is_encoded() const { return !file_bytes_.empty(); }
@@ -41,6 +45,7 @@ class Picture {
   cv::Mat decode() const;
 
   cv::Mat pixels_;
+  Levels levels_ = Levels::bytes;
   std::string file_bytes_;
   ImageHeader header_;
   Decoding decoding_;

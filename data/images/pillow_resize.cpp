@@ -129,11 +129,34 @@ HOOKLINE_ALSO_FOR_AVX2 void resize_columns(const cv::Mat& from, cv::Mat& to, con
   }
 }
 
+cv::Mat resize_float_columns(const cv::Mat& image, int height, PillowFilter filter) {
+  if (height == image.rows) return image;
+  const Taps taps(image.rows, height, filter);
+  const int length = image.cols * image.channels();
+  cv::Mat result = cv::Mat::zeros(height, image.cols, image.type());
+  const int32_t* weights = taps.weights.data();
+  for (int y = 0; y < height; ++y) {
+    for (int k = 0; k < taps.count; ++k) {
+      const float weight = static_cast<float>(*weights++) / (1 << kWeightBits);
+      const auto* __restrict source = image.ptr<float>(taps.first[y] + k);
+      auto* __restrict sum = result.ptr<float>(y);
+      for (int i = 0; i < length; ++i) sum[i] += source[i] * weight;
+    }
+  }
+  return result;
+}
+
 cv::Mat pick_nearest(const cv::Mat& image, cv::Size size) {
-  const auto centres = [](int inputs, int outputs) {
+  const auto centres = [&](int inputs, int outputs) {
+    std::vector<int> indices(outputs);
+    if (image.depth() != CV_8U) {  // PyTorch goes by a pixel's corner, in fp32.
+      const float scale = static_cast<float>(inputs) / static_cast<float>(outputs);
+      for (int i = 0; i < outputs; ++i)
+        indices[i] = std::min(static_cast<int>(static_cast<float>(i) * scale), inputs - 1);
+      return indices;
+    }
     // Added up as Pillow does, since a product rounds the other way at some exact boundaries.
     const double step = static_cast<double>(inputs) / outputs;
-    std::vector<int> indices(outputs);
     double centre = step / 2;
     for (int& index : indices) index = std::min(static_cast<int>(std::exchange(centre, centre + step)), inputs - 1);
     return indices;
@@ -152,8 +175,10 @@ cv::Mat pick_nearest(const cv::Mat& image, cv::Size size) {
 
 cv::Mat pillow_resize(const cv::Mat& image, cv::Size size, PillowFilter filter) {
   using namespace pillow;
-  CV_Assert(image.depth() == CV_8U && image.channels() <= 4);
   if (filter == PillowFilter::nearest) return pick_nearest(image, size);
+  CV_Assert(image.channels() <= 4);
+  if (image.depth() != CV_8U)
+    return resize_float_columns(resize_float_columns(image, size.height, filter).t(), size.width, filter).t();
   cv::Mat wide = image;
   if (size.width != image.cols) {
     wide = cv::Mat(image.rows, size.width, image.type());

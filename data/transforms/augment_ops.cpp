@@ -40,18 +40,22 @@ struct OperationKind {
   /// Null if it has no magnitude.
   const char* magnitude_key;
   bool may_be_negated;
+  /// Those that take any range fill with `pad_val`.
+  Levels takes;
   std::function<Operation(const Config&)> read;
 };
 
-ImageStep::Edit read_operation(const Config& config, const OperationKind& kind) {
+ImageStep read_operation(const Config& config, const OperationKind& kind) {
   const Magnitude magnitude = kind.magnitude_key != nullptr ? read_magnitude(config, kind.magnitude_key) : nullptr;
   const double negation = kind.may_be_negated ? read_probability(config, "random_negative_prob", 0.5) : 0;
-  return [=, chance = read_probability(config, "prob", 0.5), operate = kind.read(config)](Picture& picture,
-                                                                                          Random& random) {
+  const double fill = kind.takes == Levels::unknown ? largest_in(read_colour(config, "pad_val", 128)) : 0;
+  const auto edit = [=, chance = read_probability(config, "prob", 0.5), operate = kind.read(config)](Picture& picture,
+                                                                                                     Random& random) {
     if (!random.chance(chance)) return;
     const double size = magnitude ? magnitude(random) : 0;
-    picture.replace(operate(picture.bytes(), random.chance(negation) ? -size : size, random));
+    picture.replace(operate(picture.pixels(), random.chance(negation) ? -size : size, random));
   };
+  return {{.takes = kind.takes, .largest_fill = fill}, edit};
 }
 
 Operation warp(const Config& config, const char* interpolation, std::function<cv::Mat(cv::Size, double)> matrix) {
@@ -119,41 +123,44 @@ std::function<Operation(const Config&)> plain(const std::function<cv::Mat(const 
 }
 
 cv::Mat solarize(const cv::Mat& image, double threshold) {
-  return map_levels(image, [=](int level) { return level < threshold ? level : 255 - level; });
+  return map_levels(image, [=](double level) { return level < threshold ? level : 255 - level; });
 }
 
 cv::Mat posterize(const cv::Mat& image, double bits) {
   const int step = 256 >> static_cast<int>(std::clamp(std::ceil(bits), 0.0, 8.0));
-  return map_levels(image, [=](int level) { return level - level % step; });
+  return map_levels(image, [=](double level) { return level - std::fmod(level, step); });
 }
 
 Operation read_solarize_add(const Config& config) {
   return [threshold = config.get("thr", 128.0)](const cv::Mat& image, double amount, Random& /*random*/) {
-    return map_levels(image, [=](int level) { return level < threshold ? level + amount : level; });
+    return map_levels(image, [=](double level) { return level < threshold ? std::min(level + amount, 255.0) : level; });
   };
 }
 
 }  // namespace
 
 void add_augment_ops(Registry<Transform>& registry) {
+  using enum Levels;
   using Image = const cv::Mat&;
   const std::vector<OperationKind> kinds{
-      {"AutoContrast", nullptr, false, plain([](Image image, double) { return stretch_levels(image); })},
-      {"Equalize", nullptr, false, plain([](Image image, double) { return equalize_levels(image); })},
-      {"Invert", nullptr, false, plain([](Image image, double) { return solarize(image, 0); })},
-      {"Solarize", "thr", false, plain(solarize)},
-      {"SolarizeAdd", "magnitude", false, read_solarize_add},
-      {"Posterize", "bits", false, plain(posterize)},
-      {"Brightness", "magnitude", true, plain([](Image image, double by) { return scale_brightness(image, 1 + by); })},
-      {"Contrast", "magnitude", true,
-       plain([](Image image, double by) { return scale_contrast(image, 1 + by, Channels::bgr); })},
-      {"ColorTransform", "magnitude", true,
-       plain([](Image image, double by) { return scale_saturation(image, 1 + by, Channels::bgr, true); })},
-      {"Sharpness", "magnitude", true, plain([](Image image, double by) { return scale_sharpness(image, 1 + by); })},
-      {"Shear", "magnitude", true, read_shear},
-      {"Translate", "magnitude", true, read_translate},
-      {"Rotate", "angle", true, read_rotate},
-      {"Cutout", "shape", false, read_cutout}};
+      {"AutoContrast", nullptr, false, bytes, plain([](Image image, double) { return stretch_levels(image); })},
+      {"Equalize", nullptr, false, bytes, plain([](Image image, double) { return equalize_levels(image); })},
+      {"Invert", nullptr, false, floats, plain([](Image image, double) { return solarize(image, -HUGE_VAL); })},
+      {"Solarize", "thr", false, floats, plain(solarize)},
+      {"SolarizeAdd", "magnitude", false, floats, read_solarize_add},
+      {"Posterize", "bits", false, bytes, plain(posterize)},
+      {"Brightness", "magnitude", true, floats,
+       plain([](Image image, double by) { return scale_brightness(image, 1 + by, Backend::cv2); })},
+      {"Contrast", "magnitude", true, floats,
+       plain([](Image image, double by) { return scale_contrast(image, 1 + by, Channels::bgr, Backend::cv2); })},
+      {"ColorTransform", "magnitude", true, floats,
+       plain([](Image image, double by) { return scale_saturation(image, 1 + by, Channels::bgr, Backend::cv2); })},
+      {"Sharpness", "magnitude", true, floats,
+       plain([](Image image, double by) { return scale_sharpness(image, 1 + by); })},
+      {"Shear", "magnitude", true, unknown, read_shear},
+      {"Translate", "magnitude", true, unknown, read_translate},
+      {"Rotate", "angle", true, unknown, read_rotate},
+      {"Cutout", "shape", false, unknown, read_cutout}};
   for (const OperationKind& kind : kinds)
     add_image_step(registry, kind.name, [kind](const Config& config) { return read_operation(config, kind); });
 }

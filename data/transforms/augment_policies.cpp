@@ -86,7 +86,7 @@ std::vector<Config> read_policies(const Config& config, const OrderedMap<List>& 
 }
 
 /// Gives an operation those of the `hparams` that it takes and does not set itself.
-ImageStep::Edit build_operation(Config operation, const Config& hparams, const Registries& registries) {
+ImageStep build_operation(Config operation, const Config& hparams, const Registries& registries) {
   const auto type = operation.get<std::string>("type");
   const bool warps = type == "Shear" || type == "Translate" || type == "Rotate";
   for (const auto& [key, takes_it] : {std::pair{"pad_val", warps || type == "Cutout"}, {"interpolation", warps}}) {
@@ -102,26 +102,29 @@ Config read_hparams(const Config& config) {
   return hparams;
 }
 
-ImageStep::Edit read_auto_augment(const Config& config, const Registries& registries) {
+ImageStep read_auto_augment(const Config& config, const Registries& registries) {
   const Config hparams = read_hparams(config);
-  std::vector<std::vector<ImageStep::Edit>> policies;
+  ImageStep::Traits traits;
+  std::vector<std::vector<ImageStep>> policies;
   for (const Config& policy : read_policies(config, {{"imagenet", imagenet_policies()}})) {
     policies.emplace_back();
     for (const Config& operation : policy.as<std::vector<Config>>())
-      policies.back().push_back(build_operation(operation, hparams, registries));
+      traits.include(policies.back().emplace_back(build_operation(operation, hparams, registries)).traits());
   }
-  return [policies](Picture& picture, Random& random) {
-    for (const ImageStep::Edit& edit : policies[random.below(policies.size())]) edit(picture, random);
+  const auto edit = [policies](Picture& picture, Random& random) {
+    for (const ImageStep& step : policies[random.below(policies.size())]) step(picture, random);
   };
+  return {traits, edit};
 }
 
-ImageStep::Edit read_rand_augment(const Config& config, const Registries& registries) {
+ImageStep read_rand_augment(const Config& config, const Registries& registries) {
   const Config hparams = read_hparams(config);
+  ImageStep::Traits traits;
   const int count = config.get<int>("num_policies");
   config.require(count >= 0, "num_policies", "must not be negative");
   config.get<double>("magnitude_level");
   const Config levels = config.with_default("total_level", 30).with_default("magnitude_std", 0);
-  std::vector<ImageStep::Edit> operations;
+  std::vector<ImageStep> operations;
   for (Config operation : read_policies(config, {{"timm_increasing", increasing_policies(false)},
                                                  {"simple_increasing", increasing_policies(true)}})) {
     for (const char* key : {"magnitude_level", "total_level", "magnitude_std"}) {
@@ -129,10 +132,12 @@ ImageStep::Edit read_rand_augment(const Config& config, const Registries& regist
       if (operation.has("magnitude_range")) operation = operation.with(key, shared);
     }
     operations.push_back(build_operation(operation, hparams, registries));
+    if (count > 0) traits.include(operations.back().traits());
   }
-  return [operations, count](Picture& picture, Random& random) {
+  const auto edit = [operations, count](Picture& picture, Random& random) {
     for (int i = 0; i < count; ++i) operations[random.below(operations.size())](picture, random);
   };
+  return {traits, edit};
 }
 
 }  // namespace

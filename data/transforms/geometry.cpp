@@ -13,9 +13,9 @@ namespace hookline {
 namespace {
 
 /// Keeps the aspect ratio, and gives `length` to the edge that the option `edge_key` names.
-ImageStep::Edit fit_edge(const Config& config, int length, const char* edge_key) {
-  return [length, edge = config.choice(edge_key, {"short", "long", "height", "width"}), resize = read_resizer(config)](
-             Picture& picture, Random& /*random*/) {
+ImageStep fit_edge(const Config& config, int length, const char* edge_key) {
+  const auto edit = [length, edge = config.choice(edge_key, {"short", "long", "height", "width"}),
+                     resize = read_resizer(config)](Picture& picture, Random& /*random*/) {
     const cv::Size size = picture.size();
     const auto other = [&](int64_t side, int fixed) {
       return static_cast<int>(std::min<int64_t>(length * side / fixed, INT32_MAX));
@@ -25,28 +25,30 @@ ImageStep::Edit fit_edge(const Config& config, int length, const char* edge_key)
     resize(picture, fixes_width ? cv::Size(length, other(size.height, size.width))
                                 : cv::Size(other(size.width, size.height), length));
   };
+  return {resizer_traits(config), edit};
 }
 
-ImageStep::Edit read_resize_edge(const Config& config) {
+ImageStep read_resize_edge(const Config& config) {
   const int length = config.get<int>("scale");
   config.require(length >= 1 && length <= kLargestSide, "scale", concat("must be from 1 to ", kLargestSide));
   return fit_edge(config, length, "edge");
 }
 
 /// To `size`, or with [side, -1] as ResizeEdge does. With `keep_ratio` it fits within the size, either way up.
-ImageStep::Edit read_resize(const Config& config) {
+ImageStep read_resize(const Config& config) {
   const auto sides = config.get<std::vector<int>>("size");
   if (sides.size() == 2 && sides[1] == -1 && sides[0] >= 1 && sides[0] <= kLargestSide)
     return fit_edge(config, sides[0], "adaptive_side");
   config.choice("adaptive_side", {"short", "long", "height", "width"});
-  return [target = read_size(config, "size"), keeps_ratio = config.get("keep_ratio", false),
-          resize = read_resizer(config)](Picture& picture, Random& /*random*/) {
+  const auto edit = [target = read_size(config, "size"), keeps_ratio = config.get("keep_ratio", false),
+                     resize = read_resizer(config)](Picture& picture, Random& /*random*/) {
     if (!keeps_ratio) return resize(picture, target);
     const cv::Size2d size = picture.size();
     const double factor = std::min(std::max(target.width, target.height) / std::max(size.width, size.height),
                                    std::min(target.width, target.height) / std::min(size.width, size.height));
     resize(picture, cv::Size(cvFloor(size.width * factor + 0.5), cvFloor(size.height * factor + 0.5)));
   };
+  return {resizer_traits(config), edit};
 }
 
 /// How the pixels around an image are filled.
@@ -59,6 +61,8 @@ class Border {
                                 {"symmetric", cv::BORDER_REFLECT}};
     mode_ = modes.at(config.choice("padding_mode", modes.keys()));
   }
+
+  ImageStep::Traits traits() const { return {.largest_fill = mode_ == cv::BORDER_CONSTANT ? largest_in(colour_) : 0}; }
 
   void add(Picture& picture, cv::Size before, cv::Size after) const {
     if (before == cv::Size() && after == cv::Size()) return;
@@ -88,26 +92,30 @@ std::pair<cv::Size, cv::Size> read_padding(const Config& config) {
 }
 
 /// By `padding`, and then at the right and the bottom up to `size`, or to a square.
-ImageStep::Edit read_pad(const Config& config) {
+ImageStep read_pad(const Config& config) {
+  const Border border(config);
   const cv::Size least = config.get_optional<Config>("size") ? read_size(config, "size") : cv::Size();
-  return [least, padding = read_padding(config), is_square = config.get("pad_to_square", false),
-          border = Border(config)](Picture& picture, Random& /*random*/) {
+  const auto edit = [least, padding = read_padding(config), is_square = config.get("pad_to_square", false), border](
+                        Picture& picture, Random& /*random*/) {
     border.add(picture, padding.first, padding.second);
     const int longest = std::max(picture.size().width, picture.size().height);
     border.add(picture, {}, shortfall(picture.size(), is_square ? cv::Size(longest, longest) : least));
   };
+  return {border.traits(), edit};
 }
 
 /// A smaller image stays as it is, unless `pad_if_needed` centres it on a border.
-ImageStep::Edit read_center_crop(const Config& config) {
-  return [crop = read_size(config, "crop_size"), pads = config.get("pad_if_needed", false), border = Border(config)](
-             Picture& picture, Random& /*random*/) {
+ImageStep read_center_crop(const Config& config) {
+  const Border border(config);
+  const auto edit = [crop = read_size(config, "crop_size"), pads = config.get("pad_if_needed", false), border](
+                        Picture& picture, Random& /*random*/) {
     const cv::Size missing = shortfall(picture.size(), crop);
     if (pads) border.add(picture, missing / 2, missing - missing / 2);
     const cv::Size spare = shortfall(crop, picture.size());
     picture.crop(
         {cv::Point(round_to_even(spare.width / 2.0), round_to_even(spare.height / 2.0)), picture.size() - spare});
   };
+  return {border.traits(), edit};
 }
 
 cv::Rect place_anywhere(cv::Size crop, cv::Size image, Random& random) {
@@ -116,15 +124,18 @@ cv::Rect place_anywhere(cv::Size crop, cv::Size image, Random& random) {
 }
 
 /// With `pad_if_needed`, each side of a small image gets all that is missing, or with `pad_just_enough` half of it.
-ImageStep::Edit read_random_crop(const Config& config) {
-  return [crop = read_size(config, "size"), padding = read_padding(config), pads = config.get("pad_if_needed", false),
-          halves = config.get("pad_just_enough", false), border = Border(config)](Picture& picture, Random& random) {
+ImageStep read_random_crop(const Config& config) {
+  const Border border(config);
+  const auto edit = [crop = read_size(config, "size"), padding = read_padding(config),
+                     pads = config.get("pad_if_needed", false), halves = config.get("pad_just_enough", false),
+                     border](Picture& picture, Random& random) {
     border.add(picture, padding.first, padding.second);
     const cv::Size missing = shortfall(picture.size(), crop);
     const cv::Size margin = halves ? (missing + cv::Size(1, 1)) / 2 : missing;
     if (pads) border.add(picture, margin, margin);
     picture.crop(place_anywhere(crop - shortfall(picture.size(), crop), picture.size(), random));
   };
+  return {border.traits(), edit};
 }
 
 /// Inception's crop: a random share of the area, at a log-uniform aspect ratio.
@@ -168,7 +179,7 @@ class RandomResizedCrop {
 };
 
 /// In at most one of the directions. They share one probability, or have one each.
-ImageStep::Edit read_random_flip(const Config& config) {
+ImageStep read_random_flip(const Config& config) {
   const OrderedMap<int> codes{{"horizontal", 1}, {"vertical", 0}, {"diagonal", -1}};
   std::vector<int> directions;
   for (const std::string& name : config.get<std::vector<std::string>>("direction", {"horizontal"})) {
@@ -180,7 +191,7 @@ ImageStep::Edit read_random_flip(const Config& config) {
   config.require(!chances.empty() && chances.size() == directions.size() && std::ranges::min(chances) >= 0 &&
                      std::reduce(chances.begin(), chances.end()) <= 1 + 1e-9,
                  "flip_prob", "must be one probability, or one for each direction, with a sum of at most 1");
-  return [directions, chances](Picture& picture, Random& random) {
+  return ImageStep([directions, chances](Picture& picture, Random& random) {
     double draw = random.uniform();
     for (size_t i = 0; i < directions.size(); ++i) {
       draw -= chances[i];
@@ -189,7 +200,7 @@ ImageStep::Edit read_random_flip(const Config& config) {
       cv::flip(picture.pixels(), flipped, directions[i]);
       return picture.replace(flipped);
     }
-  };
+  });
 }
 
 }  // namespace
@@ -200,7 +211,8 @@ void add_geometry(Registry<Transform>& registry) {
   add_image_step(registry, "Pad", read_pad);
   add_image_step(registry, "CenterCrop", read_center_crop);
   add_image_step(registry, "RandomCrop", read_random_crop);
-  add_image_step(registry, "RandomResizedCrop", [](const Config& config) { return RandomResizedCrop(config); });
+  add_image_step(registry, "RandomResizedCrop",
+                 [](const Config& config) { return ImageStep(resizer_traits(config), RandomResizedCrop(config)); });
   add_image_step(registry, "RandomFlip", read_random_flip);
 }
 

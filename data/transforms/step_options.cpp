@@ -36,6 +36,8 @@ cv::Scalar read_colour(const Config& config, const char* key, double fallback) {
                             : cv::Scalar::all(levels.empty() ? fallback : levels[0]);
 }
 
+double largest_in(const cv::Scalar& colour) { return std::max({colour[0], colour[1], colour[2]}); }
+
 Channels read_channel_order(const Config& config) {
   return config.choice("channel_order", {"bgr", "rgb"}) == "rgb" ? Channels::rgb : Channels::bgr;
 }
@@ -49,9 +51,18 @@ int read_interpolation(const Config& config, const char* fallback) {
   return methods.at(config.with_default("interpolation", fallback).choice("interpolation", methods.keys()));
 }
 
+Backend read_backend(const Config& config) {
+  const std::string name = config.with_default("backend", "cv2").choice("backend", {"cv2", "pillow", "torch"});
+  return name == "cv2" ? Backend::cv2 : name == "pillow" ? Backend::pillow : Backend::torch;
+}
+
+ImageStep::Traits resizer_traits(const Config& config) {
+  return {.takes = read_backend(config) == Backend::pillow ? Levels::bytes : Levels::unknown};
+}
+
 Resizer read_resizer(const Config& config) {
   Resizer resize;
-  if (config.with_default("backend", "cv2").choice("backend", {"cv2", "pillow"}) == "cv2") {
+  if (read_backend(config) == Backend::cv2) {
     resize = [method = read_interpolation(config, "bilinear")](Picture& picture, cv::Size size) {
       cv::Mat resized;
       cv::resize(picture.pixels(), resized, size, 0, 0, method);
@@ -62,7 +73,7 @@ Resizer read_resizer(const Config& config) {
                                            {"bicubic", PillowFilter::bicubic},   {"box", PillowFilter::box},
                                            {"hamming", PillowFilter::hamming},   {"lanczos", PillowFilter::lanczos}};
     resize = [filter = filters.at(config.choice("interpolation", filters.keys()))](Picture& picture, cv::Size size) {
-      picture.replace(pillow_resize(picture.bytes(), size, filter));
+      picture.replace(pillow_resize(picture.pixels(), size, filter));
     };
   }
   return [resize](Picture& picture, cv::Size size) {

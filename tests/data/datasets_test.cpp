@@ -84,7 +84,7 @@ TEST(Transforms, WorkOnArraysAndLeaveThemAsTheyWere) {
   EXPECT_TRUE(result.allclose(at::tensor({1.F, 0.F, -1.F}).view({3, 1, 1}).expand({3, 18, 14})));
   EXPECT_EQ(transformed(R"({"type": "RandomErasing", "erase_prob": 1, "fill_color": 0})", image).min().item<int>(), 0);
   EXPECT_EQ(image.min().item<int>(), 110);
-  EXPECT_THAT(failure_of([&] { transformed(R"([{"type": "Normalize", "mean": 1, "std": 1}])", image); }),
+  EXPECT_THAT(failure_of([&] { transformed(R"([{"type": "Normalize", "mean": [1, 2], "std": 1}])", image); }),
               Mentions("pipeline.0", "3 channels"));
 }
 
