@@ -69,7 +69,11 @@ void DeferredLoader::open(Runner& runner, const std::vector<std::string>& known)
     const std::vector<std::string> names = dataset->class_names();
     const std::vector<int64_t> labels = match_classes(names, known, place_);
     if (const std::optional<int64_t> classes = runner.model().classes()) {
-      if (std::ssize(names) > *classes && names != known) warn_of_class_count(names, *classes, place_);
+      // Training may leave some of the model's classes unused. Elsewhere, a missing one may have shifted the others.
+      const bool may_be_shifted =
+          known.empty() && &known != &class_names_ && !names.empty() && std::ssize(names) < *classes;
+      if (may_be_shifted || (std::ssize(names) > *classes && names != known))
+        warn_of_class_count(names, *classes, place_);
       if (labels.empty()) dataset->check_labels(*classes);
     }
     class_names_ = labels.empty() ? names : known;

@@ -13,8 +13,8 @@ class DeferredLoader final : public Loader {
   DeferredLoader(Builder<Dataset> dataset, LoaderOptions options, std::string place)
       : dataset_(std::move(dataset)), options_(options), place_(std::move(place)) {}
 
-  /// `known` are the classes of training, by label. The dataset's classes get those labels by name, and any difference
-  /// between the two sets is a warning or an Error.
+  /// `known` are the `class_names` of training's loader, which may be this one. The dataset's classes get those labels
+  /// by name, and any difference between the two sets is a warning or an Error.
   void open(Runner& runner, const std::vector<std::string>& known);
   const std::vector<std::string>& class_names() const { return class_names_; }
   int64_t samples() const { return samples_; }

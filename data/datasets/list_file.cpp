@@ -8,7 +8,7 @@
 
 #include <hookline/core/encoding.h>
 #include <hookline/core/error.h>
-#include <hookline/core/text.h>
+#include <hookline/core/log.h>
 #include <hookline/formats/byte_reader.h>
 
 namespace hookline {
@@ -60,6 +60,7 @@ std::vector<std::string> read_names(const std::filesystem::path& file) {
     if (!is_utf8(line.text)) throw Error(kNotUtf8);
     names.push_back(unquoted(line.text));
   });
+  if (names.empty()) log_warning(file.string(), ": is empty, so it names no classes");
   return names;
 }
 

@@ -72,7 +72,12 @@ ListLayout::ListLayout(const ListFile& list, std::filesystem::path folder, ListS
       return is_pair(line, is_path) || (columns_ = find_columns(line.text, is_path));
     });
   }
-  if (first == tried) return;
+  if (first == tried) {
+    if (lines.empty() || !read_pair(lines.front().text, row) || !label_rank(row.label) || is_class(row.label)) return;
+    throw Error(concat(list.path().string(), ": no row below the header names an image in ",
+                       std::filesystem::absolute(folder_ / ".").parent_path().string(),
+                       "; correct the folder, or write the paths with their endings"));
+  }
   first = std::find_if(lines.begin(), first,
                        [&](const ListLine& line) { return find_columns(line.text, ends_like_image).has_value(); });
   while (first != lines.begin() && !is_above_data(std::prev(first)->text)) --first;

@@ -79,6 +79,7 @@ TEST_F(Lists, ThatAreAmbiguousOrWrongNameTheCause) {
   for (const auto& [text, complaint] : std::vector<std::pair<std::string, std::string>>{
            {"a.pgm,1,0\nb.pgm,0,0", "line 1: it is ambiguous which column is the label"},
            {"a.pgm 1 0", "ambiguous"},
+           {"id,label\na,1\nb,0", "with their endings"},
            {"file,colour,size\na.pgm,1,0", "\"colour\" or \"size\""},
            {"1 a.pgm\n2 b.pgm", "perhaps an index"},
            {"a.pgm,dog\nb.pgm,1", "line 2: the label is \"1\""},
@@ -216,6 +217,24 @@ TEST_F(ClassNames, OfTheCheckpointArePredictedAndOthersReported) {
               }),
               Mentions("data.val", "only here: \"name\""));
   EXPECT_EQ(best, "dog");
+}
+
+TEST_F(ClassNames, ThatDoNotFitTheModelAreReported) {
+  write_file("names.txt", "name\ncat\ndog\nfox\n");
+  write_file("list.txt", "cat/0.ppm 0\nfox/0.ppm 2\n");
+  Strings options{R"(model={"type": "ImageClassifier", "neck": {"type": "GlobalAveragePooling"},
+      "backbone": {"type": "ResNet_CIFAR", "depth": 10, "num_stages": 1, "stem_channels": 4, "base_channels": 4},
+      "head": {"type": "LinearClsHead", "in_channels": 4, "num_classes": 3}})",
+                  "data.train.ann_file=list.txt", "checkpoint_config.interval=1"};
+  for (const char* split : {"train", "val"})
+    options.push_back(concat(
+        "data.", split,
+        R"(.pipeline=[{"type": "Normalize", "mean": [0, 0, 0], "std": [9, 9, 9]}, {"type": "ImageToTensor", "keys": "img"}])"));
+  train(recipe(options));
+  EXPECT_THAT(test_on({{"dog", "dog"}, {"fox", "fox"}}, options), Mentions("2 class names", "3 classes"));
+  options.insert(options.end(), {"data.train.classes=names.txt", "data.val.ann_file=list.txt"});
+  EXPECT_THAT(log_of([&] { train(recipe(options)); }),
+              Mentions("4 class names", "3 classes", "\"name\", if it is a header"));
 }
 
 }  // namespace
