@@ -54,6 +54,19 @@ add_test(NAME TwoHosts COMMAND "${HOOKLINE_TEST_PYTHON}" "${CMAKE_CURRENT_SOURCE
   $<TARGET_FILE:hookline_command> --fsdp)
 set_tests_properties(TwoHosts PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
 
+# A program without a sanitizer cannot link a library that has one.
+file(GLOB releases CONFIGURE_DEPENDS released/*/interface.txt)
+if(NOT HOOKLINE_SANITIZE)
+  foreach(release IN LISTS releases)
+    cmake_path(GET release PARENT_PATH folder)
+    cmake_path(GET folder FILENAME commit)
+    add_test(NAME Released.${commit} COMMAND "${HOOKLINE_TEST_PYTHON}" "${CMAKE_CURRENT_SOURCE_DIR}/released/check.py"
+      "${folder}" "${PROJECT_BINARY_DIR}" "${CMAKE_COMMAND}" "-G${CMAKE_GENERATOR}"
+      "-DCMAKE_MAKE_PROGRAM=${CMAKE_MAKE_PROGRAM}" "-DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER}")
+    set_tests_properties(Released.${commit} PROPERTIES TIMEOUT 900 ENVIRONMENT OMP_NUM_THREADS=1)
+  endforeach()
+endif()
+
 if(HOOKLINE_DASHBOARDS_PYTHON)
   add_test(NAME Dashboards COMMAND "${HOOKLINE_DASHBOARDS_PYTHON}" "${CMAKE_CURRENT_SOURCE_DIR}/dashboards.py"
     $<TARGET_FILE:hookline_command>)
