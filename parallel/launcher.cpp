@@ -17,6 +17,7 @@
 #include <hookline/core/error.h>
 #include <hookline/core/scope_exit.h>
 #include <hookline/core/text.h>
+#include <hookline/core/threads.h>
 #include <hookline/parallel/rendezvous.h>
 #include <hookline/parallel/signals.h>
 
@@ -34,7 +35,8 @@ constexpr std::chrono::seconds kGrace{10};
 constexpr int kSavingSignal = SIGURG;
 
 Variables job_variables(int count, int port) {
-  Variables variables{{"OMP_NUM_THREADS", concat(std::max(1, at::get_num_threads() / count))}};
+  const int threads = std::min(at::get_num_threads(), available_cpus());
+  Variables variables{{"OMP_NUM_THREADS", concat(std::max(1, threads / count))}};
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view text = *entry;
     const size_t equals = text.find('=');

@@ -1,12 +1,10 @@
 #include <hookline/parallel/world.h>
 
 #include <span>
-#include <thread>
-
-#include <ATen/Parallel.h>
 
 #include <hookline/core/error.h>
 #include <hookline/core/log.h>
+#include <hookline/core/threads.h>
 #include <hookline/parallel/bytes.h>
 #include <hookline/parallel/groups.h>
 #include <hookline/parallel/signals.h>
@@ -17,12 +15,6 @@ namespace {
 
 /// Small tensors are broadcast together, in messages of about this size.
 constexpr int64_t kBroadcastBytes = int64_t{16} << 20;
-
-void share_cores(const Membership& membership) {
-  if (std::getenv("OMP_NUM_THREADS") != nullptr || membership.local_size == 1) return;
-  const int share = static_cast<int>(std::thread::hardware_concurrency()) / membership.local_size;
-  at::set_num_threads(std::clamp(share, 1, at::get_num_threads()));
-}
 
 void broadcast_flat(const Groups& groups, const at::Tensor& flat) {
   std::vector<at::Tensor> tensors{flat};
@@ -56,7 +48,7 @@ std::vector<std::vector<double>> rows_of(const at::Tensor& numbers, int count) {
 World::World() = default;
 
 World::World(const Membership& membership, const WorldOptions& options) : membership_(membership) {
-  share_cores(membership);
+  limit_default_threads(membership.local_size);
   const StorePtr store = rendezvous(membership, options.timeout);
   // The watchdog keeps the first connection, with which rank 0 may be serving the store. A wait on the second does not
   // hold it up.

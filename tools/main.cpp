@@ -9,6 +9,7 @@
 
 #include <hookline/core/json.h>
 #include <hookline/core/log.h>
+#include <hookline/core/threads.h>
 #include <hookline/recipe/plot.h>
 #include <hookline/recipe/plugins.h>
 #include <hookline/recipe/python_recipe.h>
@@ -180,5 +181,6 @@ int run(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   occupy_closed_streams();
+  hookline::limit_default_threads();
   return reporting_errors([&] { return run(argc, argv); });
 }
