@@ -44,6 +44,7 @@ target_include_directories(hookline INTERFACE
 set(dependencies OpenMP::OpenMP_CXX Threads::Threads Iconv::Iconv ZLIB::ZLIB nlohmann_json::nlohmann_json hookline_deps::opencv
   hookline_deps::jpeg hookline_deps::curl hookline_deps::pcre2 hookline_deps::signals2 hookline_deps::utf8proc
   hookline_deps::zip ${CMAKE_DL_LIBS})
+list(APPEND dependencies hookline_deps::crypto)
 # A user's linker need not find our private dependencies: the library knows where they are at run time.
 target_link_options(hookline INTERFACE LINKER:--allow-shlib-undefined)
 if(NOT HOOKLINE_SANITIZE)  # A sanitizer's runtime is in the program.
@@ -61,6 +62,7 @@ string(APPEND tensor_free "|^runner/(ancestry|hook\\.|event|heap|priority|log_bu
 string(APPEND tensor_free "|^parallel/(membership|network|rendezvous)")
 string(APPEND tensor_free "|^hooks/(early|iter_timer|mlflow|profiler|progress|signal|tensorboard|text_logger)")
 string(APPEND tensor_free "|^data/(images|transforms|datasets/(image_list|list_|folder_))")
+string(APPEND tensor_free "|^formats/(http|hubs)")
 set(light_sources ${sources})
 list(FILTER light_sources INCLUDE REGEX "${tensor_free}")
 list(FILTER sources EXCLUDE REGEX "${tensor_free}")

@@ -23,6 +23,7 @@ function(hookline_find name header)
 endfunction()
 
 hookline_find(cli11 CLI/CLI.hpp)
+hookline_find(crypto openssl/evp.h LIBRARIES crypto)
 hookline_find(curl curl/curl.h LIBRARIES curl)
 hookline_find(jpeg jpeglib.h LIBRARIES jpeg)
 hookline_find(opencv opencv2/imgcodecs.hpp PATH_SUFFIXES opencv5 opencv4 LIBRARIES opencv_imgproc opencv_core)

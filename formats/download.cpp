@@ -1,123 +1,111 @@
 #include <hookline/formats/download.h>
 
 #include <algorithm>
-#include <array>
-#include <chrono>
 #include <cstring>
-#include <curl/curl.h>
 #include <fcntl.h>
-#include <memory>
-#include <optional>
 #include <sys/file.h>
 #include <thread>
 #include <unistd.h>
 
-#include <hookline/core/error.h>
+#include <hookline/core/environment.h>
 #include <hookline/core/log.h>
 #include <hookline/core/progress_bar.h>
 #include <hookline/core/scope_exit.h>
 #include <hookline/formats/atomic_file.h>
+#include <hookline/formats/http.h>
+#include <hookline/formats/hubs.h>
+#include <hookline/formats/sha256.h>
 
 namespace hookline {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int kDownloadAttempts = 4;
-constexpr long kStalledSeconds = 30;
+constexpr RetryPolicy kDownloadRetries{.max_retries = 4, .backoff_factor = 0.25};
+constexpr Seconds kLongestDownloadWait = std::chrono::minutes(5);
 
+/// Empty if no variable says where.
 fs::path cache_folder() {
   for (const auto& [variable, below] :
        {std::pair{"HOOKLINE_CACHE", ""}, {"XDG_CACHE_HOME", "hookline"}, {"HOME", ".cache/hookline"}}) {
-    if (const char* folder = std::getenv(variable); folder != nullptr && *folder != '\0')
-      return fs::path(folder) / below;
+    if (const fs::path folder = path_variable(variable, ""); !folder.empty()) return folder / below;
   }
-  throw Error("there is no home folder to keep downloads in; set HOOKLINE_CACHE");
+  return {};
 }
 
-/// Without a password or a query, which may hold a token.
-std::string shown_url(std::string url) {
-  url.erase(std::min(url.find_first_of("?#"), url.size()));
-  const size_t host = url.find("//") + 2;
-  if (const size_t at = url.substr(0, url.find('/', host)).rfind('@'); at != std::string::npos)
-    url.erase(host, at + 1 - host);
-  return url;
-}
+std::string name_in(const std::string& url) { return split(shown_url(url), '/').back(); }
 
 /// Each URL has a folder named by its FNV-1a hash, since many files are called model.safetensors.
-fs::path cached_path(const std::string& url) {
+fs::path path_in_cache(const std::string& url) {
   constexpr size_t kLongestName = 120;
   uint64_t hash = 0xCBF29CE484222325;
   for (const unsigned char byte : url) hash = (hash ^ byte) * 0x100000001B3;
-  std::string name = split(shown_url(url), '/').back().substr(0, kLongestName);
+  std::string name = name_in(url).substr(0, kLongestName);
   std::ranges::replace_if(name, [](unsigned char c) { return std::isalnum(c) == 0 && c != '.' && c != '-'; }, '_');
-  return cache_folder() / concat(std::hex, hash) / (name.empty() || name.starts_with('.') ? "file" + name : name);
+  return fs::path(concat(std::hex, hash)) / (name.empty() || name.starts_with('.') ? "file" + name : name);
 }
 
-struct Transfer {
-  AtomicFile file;
-  std::string label;
-  int logged_quarters = 0;
-};
-
-size_t write_download(char* bytes, size_t /*size*/, size_t count, void* transfer) {
-  static_cast<Transfer*>(transfer)->file.write(bytes, count);
-  return count;
+std::optional<fs::path> found_in_torch_hub(const std::string& url) {
+  fs::path file = torch_hub_file(name_in(url));
+  if (std::error_code ignored; !fs::is_regular_file(file, ignored)) return std::nullopt;
+  if (const std::string hash = hash_in_name(name_in(url)); hash.empty()) {
+    log_warning("Using ", file.string(), " for ", shown_url(url),
+                ", by its name alone, as torch.hub does; move it away if it is another file");
+  } else if (Sha256::of_file(file).starts_with(hash)) {
+    log_info("Using ", file.string(), " for ", shown_url(url));
+  } else {
+    log_warning(file.string(), " does not have the SHA-256 hash in its name, and is not used");
+    return std::nullopt;
+  }
+  return file;
 }
 
-int show_progress(void* state, curl_off_t total, curl_off_t done, curl_off_t /*unused*/, curl_off_t /*unused*/) {
-  auto& transfer = *static_cast<Transfer*>(state);
-  if (total <= 0) return 0;
+void show_progress(const std::string& label, int64_t done, int64_t total, int& logged_quarters) {
   const double fraction = std::min(static_cast<double>(done) / static_cast<double>(total), 1.0);
   const std::string size = concat("of ", format_fixed(static_cast<double>(total) / 1e6, 1), " MB");
   if (const int width = terminal_width(); width > 0) {
-    set_status_line(progress_bar(transfer.label, fraction, size, width));
-  } else if (const int quarters = static_cast<int>(4 * fraction); quarters > transfer.logged_quarters) {
-    log_info(transfer.label, ": ", 25 * (transfer.logged_quarters = quarters), "% ", size);
+    set_status_line(progress_bar(label, fraction, size, width));
+  } else if (const int quarters = static_cast<int>(4 * fraction); quarters > logged_quarters) {
+    log_info(label, ": ", 25 * (logged_quarters = quarters), "% ", size);
   }
-  return 0;
 }
 
-/// Returns a fault that may pass, and throws one that will not.
-std::optional<std::string> try_download(const std::string& url, const fs::path& file) {
-  const std::unique_ptr<CURL, void (*)(CURL*)> owner(curl_easy_init(), curl_easy_cleanup);
-  CURL* curl = owner.get();
-  Transfer transfer{AtomicFile(file), file.filename()};
-  std::array<char, CURL_ERROR_SIZE> reason{};
-  curl_easy_setopt(curl, CURLOPT_URL, url.c_str());
-  curl_easy_setopt(curl, CURLOPT_USERAGENT, "hookline");
-  curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 1L);
-  curl_easy_setopt(curl, CURLOPT_MAXREDIRS, 10L);
-  curl_easy_setopt(curl, CURLOPT_REDIR_PROTOCOLS_STR, to_lower(url).starts_with("https") ? "https" : "http,https");
-  curl_easy_setopt(curl, CURLOPT_FAILONERROR, 1L);
-  curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
-  curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, kStalledSeconds);
-  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
-  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, kStalledSeconds);
-  curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, reason.data());
-  curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, write_download);
-  curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
-  curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
-  curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, show_progress);
-  curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &transfer);
-  for (const char* variable : {"SSL_CERT_FILE", "CURL_CA_BUNDLE"}) {
-    if (const char* bundle = std::getenv(variable)) curl_easy_setopt(curl, CURLOPT_CAINFO, bundle);
+void try_download(const std::string& url, const fs::path& file) {
+  AtomicFile target(file);
+  Sha256 sha256;
+  int logged_quarters = 0;
+  HttpRequest request{.url = url, .token = is_on_hugging_face(url) ? hugging_face_token() : ""};
+  request.receive = [&](std::string_view bytes) {
+    target.write(bytes);
+    sha256.add(bytes);
+  };
+  request.progress = [&](int64_t done, int64_t total) {
+    if (total > 0) show_progress(file.filename(), done, total, logged_quarters);
+    return true;
+  };
+  const ScopeExit clear_progress([] { set_status_line(""); });
+  if (contains(send_http(request).content_type, "text/html")) throw Error("it is a web page, and not the file itself");
+  if (const std::string hash = hash_in_name(name_in(url)), actual = sha256.finish(); !actual.starts_with(hash))
+    throw Error(concat("its SHA-256 hash is ", actual, ", but its name says that this starts with ", hash));
+  target.commit();
+}
+
+void download_with_retries(const std::string& url, const fs::path& file) {
+  for (int tries = 1;; ++tries) {
+    try {
+      return try_download(url, file);
+    } catch (const HttpError& error) {
+      if ((error.status == 401 || error.status == 403) && is_on_hugging_face(url))
+        throw Error(concat(error.what(), " (a gated or private model needs an HF_TOKEN that may read it)"));
+      if (!error.is_transient) throw;
+      if (tries > kDownloadRetries.max_retries) throw Error(concat(error.what(), " (tried ", tries, " times)"));
+      const Seconds wait = kDownloadRetries.wait_after(tries, error);
+      if (wait > kLongestDownloadWait)
+        throw Error(concat(error.what(), " (the server asks for a wait of ", format_duration(wait.count()), ')'));
+      log_warning(shown_url(url), ": ", error.what(), "; trying again in ", wait.count(), " s");
+      std::this_thread::sleep_for(wait);
+    }
   }
-  const CURLcode result = curl_easy_perform(curl);
-  set_status_line("");
-  long status = 0;
-  const char* type = nullptr;
-  curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
-  curl_easy_getinfo(curl, CURLINFO_CONTENT_TYPE, &type);
-  if (result == CURLE_OK) {
-    if (type != nullptr && contains(type, "text/html")) throw Error("it is a web page, and not the file itself");
-    transfer.file.commit();
-    return std::nullopt;
-  }
-  std::string fault = reason.front() != '\0' ? reason.data() : curl_easy_strerror(result);
-  const bool is_refused = status >= 400 && status < 500 && status != 408 && status != 429;
-  if (is_refused || result == CURLE_PEER_FAILED_VERIFICATION || result == CURLE_URL_MALFORMAT) throw Error(fault);
-  return fault;
 }
 
 void download(const std::string& url, const fs::path& file) {
@@ -130,11 +118,7 @@ void download(const std::string& url, const fs::path& file) {
   if (fs::exists(file)) return;
   if (is_alone) remove_partial_files(file.parent_path());
   log_info("Downloading ", shown_url(url), " to ", file.string());
-  for (int tries = 1; const std::optional<std::string> fault = try_download(url, file); ++tries) {
-    if (tries == kDownloadAttempts) throw Error(concat(*fault, " (tried ", tries, " times)"));
-    log_warning(shown_url(url), ": ", *fault, "; trying again");
-    std::this_thread::sleep_for(std::chrono::milliseconds(250 << tries));
-  }
+  download_with_retries(url, file);
 }
 
 }  // namespace
@@ -146,9 +130,13 @@ bool is_url(std::string_view source) {
 
 fs::path local_file(const std::string& source) {
   if (!is_url(source)) return source;
-  fs::path file = cached_path(source);
+  const fs::path cache = cache_folder();
+  fs::path file = cache / path_in_cache(source);
   try {
-    if (!fs::exists(file)) download(source, file);
+    if (!cache.empty() && fs::exists(file)) return file;
+    if (const std::optional<fs::path> found = found_in_torch_hub(source)) return *found;
+    if (cache.empty()) throw Error("there is no home folder to keep it in, and HOOKLINE_CACHE is not set");
+    download(source, file);
   } catch (const std::exception& error) {
     throw Error(concat("cannot download ", shown_url(source), ": ", error.what(),
                        "; correct the URL, or fetch the file by hand and name it instead"));
