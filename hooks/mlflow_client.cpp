@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
-#include <curl/curl.h>
 
 #include <hookline/core/json.h>
 #include <hookline/core/log.h>
@@ -13,97 +11,66 @@ namespace {
 
 constexpr const char* kTokenTag = "hookline_run";
 constexpr size_t kMostPending = 100'000;
-/// The server's limits for one request.
-constexpr size_t kMetricsInABatch = 900;
-constexpr size_t kLongestKey = 250;
-constexpr size_t kLongestReply = 1 << 20;
-constexpr std::chrono::seconds kRetryAfter{2};
-constexpr std::chrono::seconds kLastWait{5};
 
-/// The server has understood a request and refuses it, so sending it again would not help.
-struct Refusal : Error {
-  using Error::Error;
-};
+// The server's limits.
+constexpr size_t kMetricsInABatch = 1000;
+constexpr size_t kPairsInABatch = 100;
+constexpr size_t kLongestParam = 6000;
+constexpr size_t kLongestTag = 8000;
+
+/// How long the end of a run waits for a server that takes nothing. The second is for one that has never answered,
+/// and for a run that a signal has told to go.
+constexpr std::chrono::seconds kLastWait{60};
+constexpr std::chrono::seconds kShortLastWait{5};
+/// Until a server that has turned us away is asked again. Its proxy or its permissions may be mended in a long run.
+constexpr std::chrono::minutes kWaitAfterRefusal{5};
 
 int64_t now_in_ms() { return std::chrono::system_clock::now().time_since_epoch() / std::chrono::milliseconds(1); }
 
-/// The server allows only some characters, and no key that it could take for a path.
-std::string key_for(const std::string& name) {
-  std::vector<std::string> parts = split(name.substr(0, kLongestKey), '/');
-  for (std::string& part : parts) {
-    std::ranges::replace_if(
-        part,
-        [](unsigned char c) { return std::isalnum(c) == 0 && !contains("_-. ", {reinterpret_cast<char*>(&c), 1}); },
-        '_');
-    if (part.empty() || part.starts_with('.')) part.insert(0, "_");
-  }
-  return join(parts, "/");
+/// Whether the server objects to what the request carries, and not to its sender or its address.
+bool refuses_content(const HttpError& error) {
+  return !error.is_transient && error.status / 100 == 4 && error.status != 401 && error.status != 404;
 }
 
-List pairs_of(const Dict& values) {
-  List pairs;
-  for (const auto& [name, value] : values) {
-    pairs.emplace_back(
-        Dict{{"key", key_for(name)}, {"value", value.is(Value::Kind::text) ? value.text() : to_json(value)}});
-  }
-  return pairs;
-}
-
-size_t keep_reply(char* bytes, size_t /*size*/, size_t count, void* reply) {
-  return static_cast<std::string*>(reply)->append(bytes, count).size() <= kLongestReply ? count : 0;
-}
-
-int check_stop(void* stop, curl_off_t /*unused*/, curl_off_t /*unused*/, curl_off_t /*unused*/, curl_off_t /*unused*/) {
-  return static_cast<const std::stop_token*>(stop)->stop_requested() ? 1 : 0;
-}
-
-void set_credentials(CURL* curl) {
-  if (const char* user = std::getenv("MLFLOW_TRACKING_USERNAME")) {
-    curl_easy_setopt(curl, CURLOPT_USERNAME, user);
-    curl_easy_setopt(curl, CURLOPT_PASSWORD, std::getenv("MLFLOW_TRACKING_PASSWORD"));
-  } else if (const char* token = std::getenv("MLFLOW_TRACKING_TOKEN")) {
-    curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
-    curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, token);
-  }
-}
-
-/// With a dict for `body` it posts that. With text it gets `method`, followed by that text in escaped form.
-Value request(const std::string& server, const std::string& method, const Value& body, const std::stop_token& stop) {
-  const std::unique_ptr<CURL, void (*)(CURL*)> owner(curl_easy_init(), curl_easy_cleanup);
-  const std::unique_ptr<curl_slist, void (*)(curl_slist*)> headers(
-      curl_slist_append(nullptr, "Content-Type: application/json"), curl_slist_free_all);
-  CURL* curl = owner.get();
-  std::string url = concat(server, server.ends_with('/') ? "" : "/", "api/2.0/mlflow/", method);
-  if (body.is(Value::Kind::text)) {
-    url += std::unique_ptr<char, void (*)(void*)>(curl_easy_escape(curl, body.text().c_str(), 0), curl_free).get();
-  } else {
-    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers.get());
-    curl_easy_setopt(curl, CURLOPT_COPYPOSTFIELDS, to_json(body).c_str());
-  }
-  std::string reply;
-  curl_easy_setopt(curl, CURLOPT_URL, url.c_str());
-  curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
-  curl_easy_setopt(curl, CURLOPT_TIMEOUT, 30L);
-  curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, keep_reply);
-  curl_easy_setopt(curl, CURLOPT_WRITEDATA, &reply);
-  curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
-  curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, check_stop);
-  curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &stop);
-  set_credentials(curl);
-  if (const CURLcode code = curl_easy_perform(curl); code != CURLE_OK) throw Error(curl_easy_strerror(code));
-  long status = 0;
-  curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
-  if (status == 200) return parse_json(reply);
-  const std::string problem = concat("status ", status, ", ", in_quotes(reply));
-  if (status == 400 || status == 404) throw Refusal(problem);
-  throw Error(problem);
+std::string with_reply(const HttpError& error) {
+  constexpr size_t kLongestShown = 400;
+  std::string reply = first_characters(*error.body, kLongestShown);
+  std::ranges::replace(reply, '\n', ' ');
+  return concat(error.what(), reply.empty() ? "" : ": ", reply);
 }
 
 }  // namespace
 
-MlflowClient::MlflowClient(MlflowRun run) : run_(std::move(run)) {
-  curl_global_init(CURL_GLOBAL_DEFAULT);
-  thread_ = std::jthread([this](const std::stop_token& stop) { work(stop); });
+MlflowClient::MlflowClient(MlflowRun run, MlflowSettings settings)
+    : run_(std::move(run)), settings_(std::move(settings)) {
+  Dict tags = settings_.context_tags;
+  for (const auto& [name, value] : run_.tags) tags.set(name, value);
+  if (!settings_.run_id.empty()) tags.set(kTokenTag, std::to_string(run_.token));
+  queue_pairs("params", run_.params, kLongestParam);
+  queue_pairs("tags", tags, kLongestTag);
+  thread_ = std::jthread([this](std::stop_token stop) {
+    stop_ = std::move(stop);
+    work();
+  });
+}
+
+void MlflowClient::queue_pairs(const std::string& kind, const Dict& values, size_t longest_value) {
+  MlflowKeys keys;
+  for (const std::string& name : values.keys()) {
+    if (MlflowKeys::is_valid(name)) keys(name);  // Before a changed name can take its key.
+  }
+  for (const auto& [name, value] : values) {
+    const std::string whole = value.is(Value::Kind::text) ? value.text() : to_json(value);
+    const std::string text = first_characters(whole, longest_value);
+    if (text != whole) {
+      log_warning("MLflow takes ", longest_value, " characters for each of its ", kind, ", so ", in_quotes(name),
+                  settings_.truncates_long_values ? " is truncated" : " is left out");
+      if (!settings_.truncates_long_values) continue;
+    }
+    if (batches_.empty() || batches_.back().kind != kind || batches_.back().entries.size() == kPairsInABatch)
+      batches_.push_back({kind, {}});
+    batches_.back().entries.emplace_back(Dict{{"key", keys(name)}, {"value", text}});
+  }
 }
 
 void MlflowClient::log(int64_t step, const Scalars& metrics) {
@@ -111,83 +78,188 @@ void MlflowClient::log(int64_t step, const Scalars& metrics) {
   for (const auto& [name, value] : metrics) {
     // The protocol spells what is not finite as text.
     const Value number = std::isfinite(value) ? Value(value) : Value(to_json(value));
-    pending_.emplace_back(Dict{{"key", key_for(name)}, {"value", number}, {"timestamp", now_in_ms()}, {"step", step}});
-    if (pending_.size() > kMostPending) pending_.pop_front();
+    metrics_.emplace_back(
+        Dict{{"key", metric_keys_(name)}, {"value", number}, {"timestamp", now_in_ms()}, {"step", step}});
   }
+  for (; metrics_.size() > kMostPending; ++dropped_) metrics_.pop_front();
   changed_.notify_all();
+}
+
+MlflowClient::Clock::time_point MlflowClient::deadline() const {
+  return last_progress_ + (has_answered_ && final_status_ != "KILLED" ? kLastWait : kShortLastWait);
 }
 
 void MlflowClient::finish(const std::string& status) {
   std::unique_lock lock(mutex_);
+  if (!final_status_.empty()) return;
   final_status_ = status;
+  last_progress_ = Clock::now();
   changed_.notify_all();
-  changed_.wait_for(lock, kLastWait, [&] { return has_ended_; });
-  if (!pending_.empty())
-    log_warning("MLflow has not taken the last ", pending_.size(), " values; the log files have them");
-  thread_.request_stop();
-}
-
-void MlflowClient::open_run(const std::stop_token& stop) {
-  const auto call = [&](const char* method, const Value& body) { return request(run_.server, method, body, stop); };
-  Value experiment;
-  try {
-    experiment = call("experiments/get-by-name?experiment_name=", run_.experiment).at("experiment").at("experiment_id");
-  } catch (const Refusal&) {
-    experiment = call("experiments/create", Dict{{"name", run_.experiment}}).at("experiment_id");
-  }
-  const Dict search{{"experiment_ids", List{experiment}},
-                    {"filter", concat("tags.", kTokenTag, " = '", run_.token, "'")}};
-  if (const Value found = call("runs/search", search).get("runs"); !found.is_null() && !found.list().empty()) {
-    id_ = found.list().front().at("info").at("run_id").text();
-    call("runs/update", Dict{{"run_id", id_}, {"status", "RUNNING"}});
-    return;
-  }
-  run_.tags.set(kTokenTag, std::to_string(run_.token));
-  const Dict created{{"experiment_id", experiment},
-                     {"run_name", run_.name},
-                     {"start_time", now_in_ms()},
-                     {"tags", pairs_of(run_.tags)}};
-  id_ = call("runs/create", created).at("run").at("info").at("run_id").text();
-  for (const Value& pair : pairs_of(run_.params)) call("runs/log-batch", Dict{{"run_id", id_}, {"params", List{pair}}});
-}
-
-bool MlflowClient::send_some(const std::stop_token& stop) {
-  std::unique_lock lock(mutex_);
-  if (!changed_.wait(lock, stop, [&] { return !pending_.empty() || !final_status_.empty(); })) return false;
-  const auto count = static_cast<int64_t>(std::min(pending_.size(), kMetricsInABatch));
-  const List metrics(pending_.begin(), pending_.begin() + count);
-  const std::string status = final_status_;
+  while (!has_ended_ && Clock::now() < deadline()) changed_.wait_until(lock, deadline());
   lock.unlock();
-  try {
-    if (count == 0)
-      request(run_.server, "runs/update", Dict{{"run_id", id_}, {"status", status}, {"end_time", now_in_ms()}}, stop);
-    if (count > 0) request(run_.server, "runs/log-batch", Dict{{"run_id", id_}, {"metrics", metrics}}, stop);
-  } catch (const Refusal& refusal) {
-    log_warning("MLflow has refused ", count, " values: ", refusal.what());
-  }
-  lock.lock();
-  pending_.erase(pending_.begin(), pending_.begin() + count);
-  return count > 0;
+  thread_.request_stop();
+  thread_.join();
+
+  size_t left = metrics_.size();
+  for (const Batch& batch : batches_) left += batch.entries.size();
+  if (dropped_ > 0)
+    log_warning("MLflow was away for too long, and lacks ", dropped_, " values; the log files have them");
+  if (!is_closed_)
+    log_warning("MLflow has not taken the last ", left, " values and the status ", status, "; the log files have them");
 }
 
-void MlflowClient::work(const std::stop_token& stop) {
-  for (bool has_warned = false; !stop.stop_requested();) {
+void MlflowClient::work() {
+  for (bool goes_on = true; goes_on && !stop_.stop_requested();) {
     try {
-      if (id_.empty()) open_run(stop);
-      if (!send_some(stop)) break;
-      has_warned = false;
+      if (id_.empty()) id_ = open_run();
+      goes_on = send_some();
+      failures_ = 0;
+    } catch (const HttpError& error) {
+      goes_on = await_retry(error);
     } catch (const std::exception& error) {
-      if (!std::exchange(has_warned, true) && !stop.stop_requested()) {
-        log_warning("MLflow cannot be used (", error.what(), "); training goes on, and it will be tried again");
-      }
-      std::unique_lock lock(mutex_);
-      if (!final_status_.empty()) break;
-      changed_.wait_for(lock, stop, kRetryAfter, [&] { return !final_status_.empty(); });
+      goes_on = await_retry(HttpError(error.what()));
     }
   }
   const std::scoped_lock lock(mutex_);
   has_ended_ = true;
   changed_.notify_all();
+}
+
+bool MlflowClient::await_retry(const HttpError& error) {
+  if (stop_.stop_requested()) return false;
+  if (++failures_ == 1) {
+    log_warning("MLflow cannot be used at ", shown_url(run_.server), " (", with_reply(error),
+                "); training goes on, and ",
+                error.is_transient ? "it will be tried again"
+                                   : "its values are in the log files. Check tracking_uri and the MLFLOW_* variables");
+  }
+  const RetryPolicy& retries = settings_.retries;
+  const bool is_retried = error.is_transient && failures_ <= retries.max_retries;
+  const bool is_asked_to_wait = error.is_transient && retries.respects_retry_after && error.retry_after > Seconds(0);
+  // Where MLflow's client would give up and throw, a run that is still training asks again at long intervals.
+  const Seconds wait = is_retried || is_asked_to_wait ? retries.wait_after(failures_, error) : kWaitAfterRefusal;
+  const auto next_try = Clock::now() + std::chrono::ceil<Clock::duration>(wait);
+
+  std::unique_lock lock(mutex_);
+  has_answered_ = has_answered_ || error.status != 0;
+  if (final_status_.empty()) {
+    if (!changed_.wait_until(lock, stop_, next_try, [&] { return !final_status_.empty(); })) return true;
+    // The end of the run cuts a backoff short, and has retries of its own.
+    failures_ = 1;
+    if (!is_asked_to_wait) return true;
+  } else if (!is_retried) {
+    return false;
+  }
+  if (next_try > deadline()) return false;
+  changed_.wait_until(lock, stop_, next_try, [] { return false; });
+  return true;
+}
+
+Value MlflowClient::call(const std::string& method, const Value& body) {
+  HttpRequest request = settings_.request;
+  request.url = concat(run_.server, run_.server.ends_with('/') ? "" : "/", "api/2.0/mlflow/", method);
+  if (!body.is_null()) request.body = to_json(body);
+  request.progress = [&](int64_t /*done*/, int64_t /*total*/) { return !stop_.stop_requested(); };
+  const std::string reply = send_http(request).body;
+  if (!reply.empty() && !reply.starts_with('{')) throw Error("its reply is no JSON, but " + in_quotes(reply));
+  const std::scoped_lock lock(mutex_);
+  has_answered_ = true;
+  // Opening a run starts again after a failure, so its requests could put the deadline off for ever.
+  if (!id_.empty()) last_progress_ = Clock::now();
+  return reply.empty() ? Value(Dict()) : parse_json(reply);
+}
+
+Value MlflowClient::find_experiment() {
+  std::string name = run_.experiment.empty() ? settings_.experiment_name : run_.experiment;
+  const std::string wanted_id = run_.experiment.empty() ? settings_.experiment_id : "";
+  if (name.empty() && !wanted_id.empty()) return wanted_id;
+  if (name.empty()) name = "Default";
+  const auto find = [&] {
+    Value id =
+        call("experiments/get-by-name?experiment_name=" + url_encoded(name)).at("experiment").at("experiment_id");
+    if (!wanted_id.empty() && id != Value(wanted_id))
+      throw Error(
+          concat("MLFLOW_EXPERIMENT_ID is ", wanted_id, ", but MLFLOW_EXPERIMENT_NAME has the id ", to_json(id)));
+    return id;
+  };
+  try {
+    return find();
+  } catch (const HttpError& error) {
+    if (error.status != 404) throw;
+  }
+  try {
+    return call("experiments/create", Dict{{"name", name}}).at("experiment_id");
+  } catch (const HttpError& error) {
+    if (!contains(*error.body, "RESOURCE_ALREADY_EXISTS")) throw;
+  }
+  return find();  // Another job of the same sweep was quicker.
+}
+
+std::string MlflowClient::open_run() {
+  Dict update{{"run_id", settings_.run_id}, {"status", "RUNNING"}};
+  if (settings_.run_id.empty()) {
+    const Value experiment = find_experiment();
+    const Dict search{{"experiment_ids", List{experiment}},
+                      {"filter", concat("tags.", kTokenTag, " = '", run_.token, "'")}};
+    const Value found = call("runs/search", search).get("runs");
+    if (found.is_null() || found.list().empty()) {
+      // The user's tags come later, so that a refused one cannot cost the run.
+      const Dict created{{"experiment_id", experiment},
+                         {"run_name", run_.name},
+                         {"start_time", now_in_ms()},
+                         {"tags", List{Dict{{"key", kTokenTag}, {"value", std::to_string(run_.token)}}}}};
+      return call("runs/create", created).at("run").at("info").at("run_id").text();
+    }
+    update.set("run_id", found.list().front().at("info").at("run_id"));
+  } else if (!run_.name.empty()) {
+    update.set("run_name", run_.name);
+  }
+  call("runs/update", update);
+  return update.at("run_id").text();
+}
+
+bool MlflowClient::send_some() {
+  if (batches_.empty()) {
+    std::unique_lock lock(mutex_);
+    if (!changed_.wait(lock, stop_, [&] { return !metrics_.empty() || !final_status_.empty(); })) return false;
+    if (metrics_.empty()) {
+      const Dict update{{"run_id", id_}, {"status", final_status_}, {"end_time", now_in_ms()}};
+      lock.unlock();
+      call("runs/update", update);
+      is_closed_ = true;
+      return false;
+    }
+    const auto end = metrics_.begin() + std::min(metrics_.size(), kMetricsInABatch);
+    batches_.push_back({"metrics", List(metrics_.begin(), end)});
+    metrics_.erase(metrics_.begin(), end);
+  }
+  send_first_batch();
+  return true;
+}
+
+/// The server refuses a request as a whole. So the batch is sorted by key, and halved until the culprit is alone.
+void MlflowClient::send_first_batch() {
+  std::string refusal;
+  try {
+    call("runs/log-batch", Dict{{"run_id", id_}, {batches_.front().kind, batches_.front().entries}});
+  } catch (const HttpError& error) {
+    if (!refuses_content(error)) throw;
+    refusal = with_reply(error);
+  }
+  Batch batch = std::move(batches_.front());
+  batches_.pop_front();
+  if (refusal.empty()) return;
+  List& entries = batch.entries;
+  const auto key_of = [](const Value& entry) { return entry.at("key").text(); };
+  if (entries.size() > 1) {
+    std::ranges::stable_sort(entries, {}, key_of);
+    const auto middle = entries.begin() + std::ssize(entries) / 2;
+    batches_.push_front({batch.kind, List(middle, entries.end())});
+    batches_.push_front({batch.kind, List(entries.begin(), middle)});
+  } else if (refused_.insert(batch.kind + key_of(entries.front())).second) {
+    log_warning("MLflow has refused ", in_quotes(key_of(entries.front())), " among the ", batch.kind, " (", refusal,
+                ')');
+  }
 }
 
 }  // namespace hookline

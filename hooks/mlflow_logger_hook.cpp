@@ -10,7 +10,7 @@ namespace hookline {
 MlflowLoggerHook::MlflowLoggerHook(const Config& config)
     : LoggerHook(config),
       server_(config.get_optional<std::string>("tracking_uri").value_or("")),
-      experiment_(config.get_optional<std::string>("exp_name").value_or("Default")),
+      experiment_(config.get_optional<std::string>("exp_name").value_or("")),
       run_name_(config.get_optional<std::string>("run_name")),
       tags_(config.section("tags").value().dict()),
       params_(config.section("params").value().dict()) {
@@ -29,20 +29,18 @@ void MlflowLoggerHook::before_run(Runner& runner) {
   if (runner.rank() != 0) return;
   std::random_device source;
   if (token_ == 0) token_ = std::uniform_int_distribution<uint64_t>(1)(source);
-  client_ = std::make_shared<MlflowClient>(
-      MlflowRun{server_, experiment_, run_name_.value_or(runner.timestamp()), token_, tags_, params_});
+  MlflowSettings settings = MlflowSettings::from_environment();
+  const std::string name = run_name_.value_or(settings.run_id.empty() ? runner.timestamp() : "");
+  client_ = std::make_shared<MlflowClient>(MlflowRun{server_, experiment_, name, token_, tags_, params_},
+                                           std::move(settings));
+  // Whoever waits for FINISHED goes on to read the last checkpoint, which is written after `after_run`.
+  runner.at_exit([client = client_, &runner] {
+    client->finish(runner.error() ? "FAILED" : runner.is_interrupted() ? "KILLED" : "FINISHED");
+  });
 }
 
 void MlflowLoggerHook::log(Runner& /*runner*/, const LogRecord& record) {
   if (client_) client_->log(record.step, record.tagged());
-}
-
-void MlflowLoggerHook::after_run(Runner& runner) {
-  if (client_) client_->finish(runner.stop_reason().value_or("").starts_with("SIG") ? "KILLED" : "FINISHED");
-}
-
-void MlflowLoggerHook::on_exception(Runner& /*runner*/) {
-  if (client_) client_->finish("FAILED");
 }
 
 }  // namespace hookline

@@ -14,8 +14,6 @@ class HOOKLINE_API MlflowLoggerHook : public LoggerHook {
 
   void serialize(State& state) override;
   void before_run(Runner& runner) override;
-  void after_run(Runner& runner) override;
-  void on_exception(Runner& runner) override;
 
  protected:
   void log(Runner& runner, const LogRecord& record) override;

@@ -8,6 +8,7 @@ The MLflow server is a real one, on loopback.
 import json
 import math
 import os
+import random
 import signal
 import socket
 import subprocess
@@ -21,6 +22,7 @@ from pathlib import Path
 os.environ |= {"MLFLOW_DISABLE_TELEMETRY": "true", "NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}
 
 import mlflow
+from mlflow.utils.validation import path_not_unique, validate_param_and_metric_name
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 DATA = Path(__file__).resolve().parent / "parity/data"
@@ -35,9 +37,9 @@ WATCHED = {
 }
 
 
-def train(binary, folder, port, *flags):
+def train(binary, folder, port, *flags, params=None, variables=()):
     data = {"type": "ArrayDataset", "inputs": str(DATA / "x.npy"), "labels": str(DATA / "y.npy")}
-    tracking = {"tracking_uri": f"http://127.0.0.1:{port}", "exp_name": EXPERIMENT, "params": {"lr": 0.1}}
+    tracking = {"tracking_uri": f"http://127.0.0.1:{port}", "exp_name": EXPERIMENT, "params": params or {"lr": 0.1}}
     loggers = [{"type": "TextLoggerHook"}, {"type": "TensorboardLoggerHook"}, {"type": "MlflowLoggerHook", **tracking}]
     recipe = {
         "model": {"type": "MLP", "dims": [6, 8, 3]},
@@ -51,7 +53,8 @@ def train(binary, folder, port, *flags):
     }
     folder.with_suffix(".json").write_text(json.dumps(recipe))
     command = [binary, "train", folder.with_suffix(".json"), "--work-dir", folder, *flags]
-    return subprocess.run(command, check=True, capture_output=True, text=True, timeout=100).stderr
+    settings = os.environ | dict(variables)
+    return subprocess.run(command, env=settings, check=True, capture_output=True, text=True, timeout=100).stderr
 
 
 @contextmanager
@@ -95,6 +98,26 @@ def check_mlflow(client, folder):
     assert history == dict(zip(range(5, 35, 5), logged_losses(folder), strict=True)), history
 
 
+def check_keys(binary, client, folder, port):
+    """Any names arrive apart, and those that MLflow's own client takes arrive unchanged."""
+    draw = random.Random(0)
+    names = {"".join(draw.choices("ab.../// :_-@\n学é٣Ⅳ²ि😀", k=draw.randrange(7))) for _ in range(400)}
+    names |= {"学" * 250, "学" * 251, "a" * 249 + "/b", "a" * 248 + "/.b", "locked"}
+    # Over the size of a request, too.
+    params = {name: f"{number}".ljust(6000 if number < 100 else 0, "学") for number, name in enumerate(sorted(names))}
+    run_id = client.create_run("0", run_name="mine").info.run_id
+    client.log_param(run_id, "locked", "earlier")
+    warnings = train(binary, folder, port, params=params, variables={"MLFLOW_RUN_ID": run_id})
+    assert warnings.count("refused") == 1 and '"locked"' in warnings, warnings
+    run = client.get_run(run_id)
+    assert (run.info.status, run.info.run_name) == ("FINISHED", "mine") and run.data.metrics.keys() >= WATCHED
+    params["locked"] = "earlier"
+    assert sorted(run.data.params.values()) == sorted(params.values())
+    for name in names:
+        if validate_param_and_metric_name(name) and not path_not_unique(name) and len(name) <= 250:
+            assert run.data.params[name] == params[name], name
+
+
 def main(binary):
     with tempfile.TemporaryDirectory() as scratch:
         with socket.socket() as mute:
@@ -108,6 +131,7 @@ def main(binary):
             assert train(binary, folder, port) == ""
             assert train(binary, folder, port, "--resume-from", folder / "epoch_3.pth") == ""
             check_mlflow(client, folder)
+            check_keys(binary, client, Path(scratch, "keys"), port)
         train(binary, folder, port, "--resume-from", folder / "epoch_1.pth")
         check_tensorboard(folder)
     print("TensorBoard and MLflow show the run")
