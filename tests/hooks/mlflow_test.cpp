@@ -90,7 +90,7 @@ TEST_F(Mlflow, ARefusedValueLosesNoOther) {
   serve(R"({"when": "unwanted", "status": 400, "body": "not this one"},)");
   const std::string log =
       run(R"("params": {"a": 1, "unwanted": 2, "z": 3}, "tags": {"unwanted": "", "b": "4"},)", [](Runner& runner) {
-        runner.on(Event::after_forward, Priority::NORMAL, [](Runner& now) { now.log_scalar("unwanted", 1); });
+        runner.on(Event::before_backward, Priority::NORMAL, [](Runner& now) { now.log_scalar("unwanted", 1); });
       });
   EXPECT_THAT(log, Mentions("among the params", "among the tags", "train/unwanted", "not this one"));
   EXPECT_THAT(stored("params"), ElementsAre("a=1", "z=3"));
@@ -125,7 +125,7 @@ TEST_F(Mlflow, RetriesBackOffAndEnd) {
 }
 
 TEST_F(Mlflow, ASilentServerIsAskedAgainAfterTheTimeout) {
-  serve(R"({"when": "FINISHED", "times": 1, "delay": 100, "status": 500},)");
+  serve(R"({"when": "FINISHED", "times": 1, "until": "never", "status": 500},)");
   variables_.set("MLFLOW_HTTP_REQUEST_TIMEOUT", "1");
   run();
   expect_the_whole_run();
@@ -140,15 +140,17 @@ TEST_F(Mlflow, WhatWillNotPassIsAskedOnceMoreAtTheEndAtMost) {
 }
 
 TEST_F(Mlflow, AFullQueueDropsItsOldestValuesAndNoOthers) {
-  serve(R"({"when": "metrics", "times": 1, "delay": 3},)");
+  serve(R"({"when": "metrics", "times": 1, "until": "trained"},)");
   constexpr int kValues = 1000;
   const std::string log = log_of([&] {
     Config config = recipe(R"("interval": 1,)");
     for (const char* assignment : {"runner.max_epochs=12", "checkpoint_config=None"}) config.override_with(assignment);
     train(config, [&](Runner& runner) {
-      runner.on(Event::after_forward, Priority::NORMAL, [&](Runner& now) {
+      runner.on(Event::before_backward, Priority::NORMAL, [&](Runner& now) {
         for (int i = 0; i < kValues; ++i) now.log_scalar(concat('v', i), 1);
+        if (now.iter() == 1) eventually([] { return contains(read_file("server.jsonl"), "metrics"); });
       });
+      runner.on(Event::after_run, Priority::NORMAL, [](Runner& /*runner*/) { write_file("trained", ""); });
     });
   });
   const Strings points = stored("metrics");
@@ -156,7 +158,8 @@ TEST_F(Mlflow, AFullQueueDropsItsOldestValuesAndNoOthers) {
   EXPECT_EQ(distinct.size(), points.size());
   EXPECT_TRUE(distinct.contains("train/v0@1"));
   for (int step = 22; step <= 120; ++step) EXPECT_TRUE(distinct.contains(concat("train/v0@", step))) << step;
-  EXPECT_EQ(contains(log, "away for too long"), !distinct.contains("train/v999@2"));
+  EXPECT_EQ(points.size(), 1000 + 100'000) << "the request under way, and the queue";
+  EXPECT_THAT(log, HasSubstr("away for too long"));
 }
 
 TEST_F(Mlflow, TheStatusComesAfterTheLastCheckpointAndTellsHowTheRunEnded) {
@@ -173,7 +176,7 @@ TEST_F(Mlflow, TheStatusComesAfterTheLastCheckpointAndTellsHowTheRunEnded) {
   run("", at(Event::before_train_epoch, [](Runner& /*runner*/) { std::raise(SIGTERM); }));
   EXPECT_EQ(status(), "KILLED");
 
-  run("", at(Event::before_train_epoch, [](Runner& runner) { runner.request_stop("SIGnificant progress"); }));
+  run("", at(Event::before_train_epoch, [](Runner& runner) { runner.request_stop("no progress"); }));
   EXPECT_EQ(status(), "FINISHED");
 
   failure_of([&] { run("", at(Event::after_train_epoch, [](Runner& /*runner*/) { throw Error("a fault"); })); });

@@ -1,7 +1,7 @@
 """A server on loopback for http_server.h: NAME RULES SECURITY, which is "", tls or mutual-tls.
 
 A rule answers the requests whose path and body hold its `when`, less the first `skip`, up to `times` times. It gives
-`status`, `headers` and `body`, after `delay` seconds. `retry_at` is a Retry-After date, in seconds from now.
+`status`, `headers` and `body`, once the file `until` exists. `retry_at` is a Retry-After date, in seconds from now.
 Each request is logged to NAME.jsonl, with the names of the files in run/ at that moment.
 """
 
@@ -35,7 +35,8 @@ class Handler(BaseHTTPRequestHandler):
         entry |= {"time": time.time(), "files": [file.name for file in Path("run").glob("*")]}
         with open(f"{NAME}.jsonl", "a") as log:
             print(json.dumps(entry), file=log)
-        time.sleep(rule.get("delay", 0))
+        while not Path(rule.get("until", ".")).exists():
+            time.sleep(0.05)
         reply = rule.get("body", "{}").encode()
         self.send_response(status)
         for name, value in {"Content-Length": len(reply), **rule.get("headers", {})}.items():
