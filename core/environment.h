@@ -5,6 +5,8 @@
 #include <initializer_list>
 #include <string>
 
+#include <hookline/core/paths.h>
+
 namespace hookline {
 
 /// The first of these environment variables that is set and not empty, or else "".
@@ -17,11 +19,8 @@ inline std::string first_variable(std::initializer_list<const char*> names) {
 
 /// The file or folder that a variable names, where a leading ~ is the home folder.
 inline std::filesystem::path path_variable(const char* name, const std::filesystem::path& fallback) {
-  std::string path = first_variable({name});
-  if (path.empty()) path = fallback;
-  if (const std::string home = first_variable({"HOME"}); !home.empty() && (path + '/').starts_with("~/"))
-    path.replace(0, 1, home);
-  return path;
+  const std::string path = first_variable({name});
+  return expand_user(path.empty() ? fallback.string() : path);
 }
 
 }  // namespace hookline

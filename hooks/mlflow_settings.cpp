@@ -35,11 +35,10 @@ Number number_variable(const char* name, Number fallback, Number least, Number m
 
 /// What `mlflow.login()` writes, and its users do by hand.
 boost::property_tree::iptree stored_credentials() {
-  const std::string home = first_variable({"HOME"});
-  const std::string path = home + "/.mlflow/credentials";
+  const std::string path = expand_user("~/.mlflow/credentials");
   boost::property_tree::iptree sections;
   try {
-    if (std::ifstream file(path); !home.empty() && file) boost::property_tree::read_ini(file, sections);
+    if (std::ifstream file(path); file) boost::property_tree::read_ini(file, sections);
   } catch (const boost::property_tree::ini_parser_error& error) {
     log_warning(path, ':', error.line(), ": ", error.message(), "; write each line as key = value. It is not used");
   }
