@@ -21,6 +21,10 @@ ParamSchedulerHook::ParamSchedulerHook(const Config& config, const Registries& r
       item.require(item.get("last_step", -1) == -1, "last_step", "must be -1; a resume finds its place by itself");
       if (item.get("verbose", false)) log_warning(item.where("verbose"), ": has no effect; the logger shows the rate");
       entry.scheduler = registries.param_schedulers.build(item);
+      if (entry.is_converted && entry.scheduler->follows_validation()) {
+        log_warning(item.where("convert_to_iter_based"), ": has no effect, as this reacts to validations; remove it");
+        entry.is_converted = false;
+      }
       entries_.push_back(std::move(entry));
     });
   }
@@ -29,15 +33,23 @@ ParamSchedulerHook::ParamSchedulerHook(const Config& config, const Registries& r
 void ParamSchedulerHook::on_register(Runner& runner) {
   for (const Entry& entry : entries_) {
     for (const auto& [name, optimizer] : runner.optimizers()) {
-      if (has_group_value(optimizer->defaults(), entry.scheduler->option)) continue;
-      entry.config.fail(
-          concat("the optimizer has no ", in_quotes(entry.scheduler->option), " to schedule; remove this"));
+      const std::string& option = entry.scheduler->option;
+      if (!has_group_value(optimizer->defaults(), option))
+        entry.config.fail(concat("the optimizer has no ", in_quotes(option), " to schedule; remove this"));
+      if (const auto shared = entry.scheduler->shared_value()) warn_if_overrides_groups(*shared, option, *optimizer);
     }
     if (runner.is_epoch_based() || !entry.is_in_epochs) continue;
-    entry.config.require(!entry.is_converted, "convert_to_iter_based",
-                         "needs a run of epochs; count iterations instead");
-    log_warning(entry.config.where("by_epoch"),
-                ": never steps in a run of iterations, here or upstream; set it to false");
+    if (entry.scheduler->follows_validation()) {
+      if (entry.begin < 1) continue;
+      log_warning(entry.config.where("begin"), ": counts epochs, so a run of iterations never gets there; remove it");
+      continue;
+    }
+    entry.config.require(
+        !entry.is_converted, "convert_to_iter_based",
+        "needs a run of epochs; remove it, set by_epoch to false, and give every length in iterations");
+    log_warning(
+        entry.config.where("by_epoch"),
+        ": never steps in a run of iterations, here or upstream; set it to false, and give every length in iterations");
   }
 }
 

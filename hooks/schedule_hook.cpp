@@ -16,7 +16,8 @@ ScheduleHook::ScheduleHook(std::string option, std::shared_ptr<Schedule> schedul
       config.with_default("warmup", "none").choice("warmup", {"none", "constant", "linear", "exp"});
   if (shape == "none") {
     if (std::exchange(warmup_.iters, 0) > 0)
-      log_warning(config.where("warmup_iters"), ": has no effect, as warmup is not set");
+      log_warning(config.where("warmup_iters"),
+                  ": has no effect, as warmup is not set; set that to linear, constant or exp");
     return;
   }
   if (shape != "constant") warmup_.shape = shape == "linear" ? Warmup::Shape::linear : Warmup::Shape::exp;
@@ -38,8 +39,10 @@ void ScheduleHook::choose_schedule(const Config& config, const Registry<Schedule
 
 void ScheduleHook::on_register(Runner& runner) {
   for (const auto& [name, optimizer] : runner.optimizers()) {
-    if (has_group_value(optimizer->defaults(), option_)) continue;
-    throw ConfigError(concat(place_, ": the optimizer has no ", option_, " to schedule; remove this"));
+    if (!has_group_value(optimizer->defaults(), option_))
+      throw ConfigError(concat(place_, ": the optimizer has no ", option_, " to schedule; remove this"));
+    if (const auto shared = schedule_ ? schedule_->shared_value() : std::nullopt)
+      warn_if_overrides_groups(*shared, option_, *optimizer);
   }
 }
 

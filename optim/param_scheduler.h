@@ -5,6 +5,7 @@
 #include <string>
 
 #include <hookline/core/state.h>
+#include <hookline/optim/shared_value.h>
 
 namespace hookline {
 
@@ -36,6 +37,10 @@ class HOOKLINE_API ParamScheduler {
   virtual bool sees_plateau(const Scalars& /*metrics*/) { return false; }
   virtual double after_plateau(double current, const SchedulerStep& /*now*/) const { return current; }
   virtual void serialize(State& /*state*/) {}
+  /// Whether validations are all that it reacts to, so that it needs no epochs.
+  virtual bool follows_validation() const { return false; }
+  /// Its floor or its peak, if that is the same for all groups.
+  virtual std::optional<SharedValue> shared_value() const { return std::nullopt; }
 };
 
 }  // namespace hookline

@@ -2,8 +2,10 @@
 
 #include <cmath>
 #include <cstdint>
+#include <optional>
 
 #include <hookline/core/api.h>
+#include <hookline/optim/shared_value.h>
 
 namespace hookline {
 
@@ -51,6 +53,8 @@ class HOOKLINE_API Schedule {
   }
   /// Whether it counts iterations in either loop, and never epochs.
   virtual bool needs_iterations() const { return false; }
+  /// Its floor or its peak, if that is the same for all groups.
+  virtual std::optional<SharedValue> shared_value() const { return std::nullopt; }
 };
 
 }  // namespace hookline

@@ -7,6 +7,7 @@
 #include <numbers>
 
 #include <hookline/core/registries.h>
+#include <hookline/optim/shared_value.h>
 
 namespace hookline {
 
@@ -41,17 +42,23 @@ inline double read_share(const Config& config, std::string_view key, double fall
 class Floor {
  public:
   Floor(const Config& config, const std::string& key, bool is_required = true)
-      : value_(config.get_optional<double>(key)), ratio_(config.get_optional<double>(key + "_ratio")) {
+      : value_(config.get_optional<double>(key)),
+        ratio_(config.get_optional<double>(key + "_ratio")),
+        key_(key),
+        place_(config.where(key)) {
     config.require(value_ ? !ratio_ : ratio_ || !is_required, key, concat("give either ", key, " or ", key, "_ratio"));
     config.require(value_.value_or(0) >= 0, key, "must not be negative");
     config.require(ratio_.value_or(0) >= 0, key + "_ratio", "must not be negative");
   }
 
   double of(double initial) const { return value_.value_or(initial * ratio_.value_or(0)); }
+  SharedValue shared() const { return {.place = place_, .value = value_.value_or(0), .ratio_key = key_ + "_ratio"}; }
 
  private:
   std::optional<double> value_;
   std::optional<double> ratio_;
+  std::string key_;
+  std::string place_;
 };
 
 /// One number for all groups, or a list with one for each.
@@ -67,6 +74,11 @@ class PerGroup {
     if (values_.size() == 1 || values_.size() == groups) return values_[values_.size() == 1 ? 0 : group];
     throw ConfigError(
         concat(place_, ": has ", values_.size(), " values for ", groups, " groups; give one, or one for each"));
+  }
+
+  std::optional<SharedValue> shared() const {
+    if (values_.size() > 1) return std::nullopt;
+    return SharedValue{.place = place_, .value = values_.front(), .is_floor = false};
   }
 
  private:
@@ -150,6 +162,8 @@ class RateCycle {
     const double start = peak / first_divisor_;
     return cycle_.at(step, steps_ ? *steps_ * scale : default_steps, start, peak, start / last_divisor_);
   }
+
+  const PerGroup& peak() const { return peak_; }
 
  private:
   Cycle cycle_;

@@ -93,15 +93,18 @@ class Linear final : public ParamScheduler {
 class Poly final : public ParamScheduler {
  public:
   explicit Poly(const Config& config)
-      : floor_(read_at_least_0(config, "eta_min", 0)), power_(config.get("power", 1.0)) {}
+      : floor_{config.where("eta_min"), read_at_least_0(config, "eta_min", 0)}, power_(config.get("power", 1.0)) {}
 
   double next(double current, const SchedulerStep& now) const override {
     const int64_t left = now.steps - 1 - now.step;
-    return now.step == 0 ? current : floor_ + (current - floor_) * std::pow(ratio_of(left, left + 1), power_);
+    if (now.step == 0) return current;
+    return floor_.value + (current - floor_.value) * std::pow(ratio_of(left, left + 1), power_);
   }
 
+  std::optional<SharedValue> shared_value() const override { return floor_; }
+
  private:
-  double floor_;
+  SharedValue floor_;
   double power_;
 };
 
@@ -124,6 +127,10 @@ class CosineAnnealing final : public ParamScheduler {
     return follow_cosine(current, floor, now.step, length);
   }
 
+  std::optional<SharedValue> shared_value() const override {
+    return kSparesZero ? std::nullopt : std::optional(floor_.shared());
+  }
+
  private:
   int length_;
   Floor floor_;
@@ -139,6 +146,8 @@ class CosineRestart final : public ParamScheduler {
     return offset == 0 ? now.initial * weight : follow_cosine(current, floor_.of(now.initial), offset, period);
   }
 
+  std::optional<SharedValue> shared_value() const override { return floor_.shared(); }
+
  private:
   Restarts restarts_;
   Floor floor_;
@@ -151,6 +160,8 @@ class OneCycle final : public ParamScheduler {
   double next(double /*current*/, const SchedulerStep& now) const override {
     return cycle_.at(now.step, now.steps, now.scale, now.group, now.groups);
   }
+
+  std::optional<SharedValue> shared_value() const override { return cycle_.peak().shared(); }
 
  private:
   RateCycle cycle_;
@@ -169,15 +180,19 @@ class ReduceOnPlateau final : public ParamScheduler {
         cooldown_(config.get("cooldown", 0)),
         floor_(config, "min_value", 0),
         least_change_(config.get("eps", 1e-8)) {
-    config.require(config.get("by_epoch", true), "by_epoch", "must be true, as this reacts to validations");
+    config.require(config.get("by_epoch", true), "by_epoch",
+                   "must be true, even in a run of iterations, as this reacts to validations");
   }
 
   double next(double current, const SchedulerStep& /*now*/) const override { return current; }
+  bool follows_validation() const override { return true; }
 
   bool sees_plateau(const Scalars& metrics) override {
     const double* score = metrics.find(metric_);
     if (score == nullptr)
-      throw Error(concat(place_, ": the validation has no such metric; ", suggest(metric_, metrics.keys())));
+      throw Error(concat(place_,
+                         ": the validation has no such metric; name one, with the rule \"greater\" if it is a score: ",
+                         suggest(metric_, metrics.keys())));
     const double margin = threshold_ * (is_relative_ ? best_.value_or(0) : 1);
     const bool is_better = best_ ? sign_ * (*score - *best_) > margin : std::isfinite(*score);
     if (is_better) best_ = *score;

@@ -25,21 +25,23 @@ class Step final : public Schedule {
       : steps_(config.get<std::vector<int64_t>>("step")),
         is_periodic_(config.get<Config>("step").kind() != Value::Kind::list),
         gamma_(read_at_least_0(config, "gamma", kQuantity == Of::lr ? 0.1 : 0.5)),
-        floor_(config.get_optional<double>(floor_key(kQuantity)).value_or(0)) {
+        floor_{config.where(floor_key(kQuantity)), config.get_optional<double>(floor_key(kQuantity)).value_or(0)} {
     config.require(std::ranges::all_of(steps_, [](int64_t step) { return step > 0; }), "step", "must be above 0");
   }
 
   double rate(double initial, const Moment& now) const override {
     const auto next = std::ranges::find_if(steps_, [&](int64_t step) { return now.done < step; });
     const int64_t decays = is_periodic_ ? now.done / steps_.front() : next - steps_.begin();
-    return std::max(initial * std::pow(gamma_, decays), floor_);
+    return std::max(initial * std::pow(gamma_, decays), floor_.value);
   }
+
+  std::optional<SharedValue> shared_value() const override { return floor_; }
 
  private:
   std::vector<int64_t> steps_;
   bool is_periodic_;
   double gamma_;
-  double floor_;
+  SharedValue floor_;
 };
 
 class Exp final : public Schedule {
@@ -68,15 +70,17 @@ class Inv final : public Schedule {
 class Poly final : public Schedule {
  public:
   explicit Poly(const Config& config)
-      : power_(config.get("power", 1.0)), floor_(read_at_least_0(config, "min_lr", 0)) {}
+      : power_(config.get("power", 1.0)), floor_{config.where("min_lr"), read_at_least_0(config, "min_lr", 0)} {}
 
   double rate(double initial, const Moment& now) const override {
-    return floor_ + (initial - floor_) * std::pow(std::max(0.0, 1 - now.fraction()), power_);
+    return floor_.value + (initial - floor_.value) * std::pow(std::max(0.0, 1 - now.fraction()), power_);
   }
+
+  std::optional<SharedValue> shared_value() const override { return floor_; }
 
  private:
   double power_;
-  double floor_;
+  SharedValue floor_;
 };
 
 template <Curve kCurve, Of kQuantity>
@@ -85,6 +89,7 @@ class Annealing : public Schedule {
   explicit Annealing(const Config& config) : floor_(config, floor_key(kQuantity)) {}
 
   double rate(double initial, const Moment& now) const override { return after(initial, now.done, now.total); }
+  std::optional<SharedValue> shared_value() const override { return floor_.shared(); }
 
  protected:
   double after(double initial, int64_t done, int64_t total) const {
@@ -190,6 +195,8 @@ class CosineRestart final : public Schedule {
     return period == 0 ? floor : floor + weight * (initial - floor) * half_cosine(ratio_of(offset, period));
   }
 
+  std::optional<SharedValue> shared_value() const override { return floor_.shared(); }
+
  private:
   Floor floor_;
   Restarts restarts_;
@@ -242,6 +249,7 @@ class OneCycleRate final : public Schedule {
   double rate(double /*initial*/, const Moment& now) const override {
     return cycle_.at(now.done, now.total, 1, now.group, now.groups);
   }
+  std::optional<SharedValue> shared_value() const override { return cycle_.peak().shared(); }
 
  private:
   RateCycle cycle_;
@@ -257,6 +265,7 @@ class OneCycleMomentum final : public Schedule {
     const double high = high_.of(now.group, now.groups);
     return cycle_.at(now.done, now.total, high, low_.of(now.group, now.groups), high);
   }
+  std::optional<SharedValue> shared_value() const override { return high_.shared(); }
 
  private:
   Cycle cycle_;
