@@ -21,7 +21,8 @@ LoggerHook::LoggerHook(const Config& config)
     : interval_(config.get<int64_t>("interval", 10)),
       by_epoch_(config.get_optional<bool>("by_epoch")),
       ignores_last_(config.get("ignore_last", true)),
-      logs_largest_lr_(config.get("largest_lr", false)) {
+      logs_largest_lr_(config.get("largest_lr", false)),
+      follows_mmengine_(config.choice("dialect", {"mmcv", "mmengine"}) == "mmengine") {
   if (config.get("reset_flag", false))
     log_warning(config.where("reset_flag"), ": has no effect; each logger has its own averages");
   config.require(interval_ >= 1, "interval", "must be at least 1");
@@ -34,7 +35,7 @@ void LoggerHook::before_train_epoch(Runner& /*runner*/) {
 }
 
 LogRecord LoggerHook::start_record(const Runner& runner) const {
-  const bool by_epoch = by_epoch_.value_or(runner.is_epoch_based());
+  const bool by_epoch = counts_by_epoch(runner);
   return {
       .mode = runner.mode(),
       .epoch = runner.epoch() + 1,
@@ -76,11 +77,21 @@ void LoggerHook::finish_record(Runner& runner, LogRecord record, Scalars values)
   if (runner.rank() == 0) log(runner, record);
 }
 
+bool LoggerHook::is_due(const Runner& runner, const LogRecord& record) const {
+  if (!follows_mmengine_) {
+    const bool is_last = record.iter == record.iters || (runner.is_epoch_based() && end_of_epoch(runner));
+    return record.iter % interval_ == 0 || (is_last && !ignores_last_);
+  }
+  // There the loop decides what is counted, and `by_epoch` only what is shown. An epoch always gets a line.
+  const int64_t count = (runner.is_epoch_based() ? runner.inner_iter() : runner.iter()) + 1;
+  return count % interval_ == 0 || (count == runner.epoch_length() && (!ignores_last_ || count <= interval_));
+}
+
 void LoggerHook::before_train_iter(Runner& runner) {
   samples_ += count_samples(runner.batch());
   ++iters_;
   LogRecord record = start_record(runner);
-  if (record.iter % interval_ == 0 || (!ignores_last_ && record.iter == record.iters)) due_ = std::move(record);
+  if (is_due(runner, record)) due_ = std::move(record);
 }
 
 void LoggerHook::log_if_due(Runner& runner) {

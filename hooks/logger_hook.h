@@ -44,17 +44,21 @@ class HOOKLINE_API LoggerHook : public Hook {
 
  protected:
   virtual void log(Runner& runner, const LogRecord& record) = 0;
+  /// Whether a record's `iter` starts again in each epoch.
+  bool counts_by_epoch(const Runner& runner) const { return by_epoch_.value_or(runner.is_epoch_based()); }
 
  private:
   LogRecord start_record(const Runner& runner) const;
   void finish_record(Runner& runner, LogRecord record, Scalars values);
   Scalars take_health(Runner& runner, const Scalars& averages);
+  bool is_due(const Runner& runner, const LogRecord& record) const;
   void log_if_due(Runner& runner);
 
   int64_t interval_;
   std::optional<bool> by_epoch_;
   bool ignores_last_;
   bool logs_largest_lr_;
+  bool follows_mmengine_;
   std::shared_ptr<LogBuffer::Window> window_;
   std::optional<LogRecord> due_;
   std::optional<double> grad_norm_;

@@ -36,7 +36,12 @@ void TextLoggerHook::before_run(Runner& runner) {
   if (runner.work_dir().empty()) return;
   json_path_ = runner.work_dir() / (runner.timestamp() + ".log.json");
   json_.open(json_path_, std::ios::app);
-  write_json(Dict{{"env_info", describe_build()}, {"seed", runner.seed()}});
+  // mmcv's records do not say where in the run they stand. With these, a plot can tell.
+  write_json(Dict{{"env_info", describe_build()},
+                  {"seed", runner.seed()},
+                  {"by_epoch", counts_by_epoch(runner)},
+                  {"epoch_length", runner.epoch_length()},
+                  {"start_iter", runner.iter()}});
 }
 
 void TextLoggerHook::write_json(const Value& line) {

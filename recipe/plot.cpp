@@ -24,8 +24,6 @@ constexpr size_t kMostPoints = 2000;
 /// Okabe and Ito's, which the colour-blind can tell apart.
 constexpr std::array kColours{"#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"};
 
-using Series = OrderedMap<std::vector<Point>>;
-
 std::string as_xml(const std::string& text, size_t longest) {
   const std::string shown = text.size() > longest ? "..." + text.substr(text.size() - longest) : text;
   std::string escaped;
@@ -111,12 +109,22 @@ std::string draw_line(const std::vector<Point>& points, const Axis& x, const Axi
   return concat("<path d='", path, "' ", stroke_of(run), "/>", dots, '\n');
 }
 
-std::string draw_panel(const std::string& key, const std::vector<Series>& runs) {
+/// From the last point before a resume to the first after it.
+std::string draw_join(const std::vector<Point>& before, const Point& first, const Axis& x, const Axis& y, size_t run) {
+  const auto last = std::find_if(before.rbegin(), before.rend(),
+                                 [&](const Point& point) { return point.iteration < first.iteration; });
+  if (last == before.rend() || !is_drawable(*last) || !is_drawable(first)) return "";
+  return concat("<line x1='", x.place(last->iteration, kLeft, kRight), "' y1='", y.place(last->value, kBottom, kTop),
+                "' x2='", x.place(first.iteration, kLeft, kRight), "' y2='", y.place(first.value, kBottom, kTop), "' ",
+                stroke_of(run), "/>");
+}
+
+std::string draw_panel(const std::string& key, const std::vector<TrainingLog>& runs) {
   Axis x;
   Axis y;
   x.include(0);
-  for (const Series& run : runs) {
-    for (const Point& point : run.contains(key) ? run.at(key) : std::vector<Point>{}) {
+  for (const TrainingLog& run : runs) {
+    for (const Point& point : run.series.contains(key) ? run.series.at(key) : std::vector<Point>{}) {
       if (!is_drawable(point)) continue;
       x.include(point.iteration);
       y.include(point.value);
@@ -136,15 +144,19 @@ std::string draw_panel(const std::string& key, const std::vector<Series>& runs) 
                   "' dy='4' text-anchor='end'>", tick, "</text>\n");
   }
   for (size_t run = 0; run < runs.size(); ++run) {
-    if (runs[run].contains(key)) svg += draw_line(runs[run].at(key), x, y, run);
+    const auto& [series, previous] = runs[run];
+    if (!series.contains(key)) continue;
+    if (previous && runs[*previous].series.contains(key))
+      svg += draw_join(runs[*previous].series.at(key), series.at(key).front(), x, y, run);
+    svg += draw_line(series.at(key), x, y, run);
   }
   return svg;
 }
 
-std::vector<std::string> choose_keys(const std::vector<Series>& runs, const std::vector<std::string>& wanted) {
+std::vector<std::string> choose_keys(const std::vector<TrainingLog>& runs, const std::vector<std::string>& wanted) {
   OrderedMap<bool> known;
-  for (const Series& run : runs) {
-    for (const std::string& key : run.keys()) known.set(key, true);
+  for (const TrainingLog& run : runs) {
+    for (const std::string& key : run.series.keys()) known.set(key, true);
   }
   std::vector<std::string> keys;
   for (const std::string& key : wanted) {
@@ -166,14 +178,13 @@ std::vector<std::string> choose_keys(const std::vector<Series>& runs, const std:
 
 void plot_logs(const std::vector<std::string>& logs, const std::vector<std::string>& keys,
                const std::filesystem::path& output) {
-  std::vector<Series> runs;
   for (const std::string& log : logs) {
     std::error_code ignored;
     if (std::filesystem::equivalent(log, output, ignored))
       throw ConfigError(log + ": would be overwritten; choose another -o");
-    runs.push_back(read_training_log(log));
   }
-  if (std::ranges::all_of(runs, [](const auto& run) { return run.empty(); }))
+  const std::vector<TrainingLog> runs = read_training_logs(logs);
+  if (std::ranges::all_of(runs, [](const auto& run) { return run.series.empty(); }))
     throw ConfigError(join(logs) + ": nothing to plot; name the <timestamp>.log.json of a run that has logged");
   const std::vector<std::string> panels = choose_keys(runs, keys);
   const size_t columns = std::min<size_t>(panels.size(), 2);
