@@ -9,14 +9,18 @@
 namespace hookline {
 namespace {
 
-/// Top-k accuracy in percent, under the names `prefix` + k.
+/// Top-k accuracy in percent, under the names `prefix` + k, or for a single k under `name`.
 class Accuracy final : public Metric {
  public:
   explicit Accuracy(const Config& config)
       : topk_(read_topk(config, {1, 5})),
         prefix_(config.get<std::string>("prefix", "accuracy_top-")),
+        name_(config.get_optional<std::string>("name")),
         threshold_(config.get_optional<double>("thrs")),
-        hits_(topk_.size()) {}
+        hits_(topk_.size()) {
+    config.require(!name_ || topk_.size() == 1, "name",
+                   "is for one score; give topk one number, or set prefix instead");
+  }
 
   void add(const at::Tensor& predictions, const Batch& batch) override {
     const at::Tensor classes = class_indices(batch.at("labels"), predictions);
@@ -30,7 +34,7 @@ class Accuracy final : public Metric {
   Scalars finish() override {
     Scalars scores;
     for (size_t i = 0; i < topk_.size(); ++i)
-      scores.set(concat(prefix_, topk_[i]), 100 * std::exchange(hits_[i], 0) / samples_);
+      scores.set(name_.value_or(concat(prefix_, topk_[i])), 100 * std::exchange(hits_[i], 0) / samples_);
     samples_ = 0;
     return scores;
   }
@@ -38,6 +42,7 @@ class Accuracy final : public Metric {
  private:
   std::vector<int64_t> topk_;
   std::string prefix_;
+  std::optional<std::string> name_;
   std::optional<double> threshold_;
   std::vector<double> hits_;
   double samples_ = 0;
@@ -58,6 +63,8 @@ class SingleLabelMetric final : public Metric {
     const std::vector<std::string> known{"precision", "recall", "f1-score", "f1_score", "support"};
     for (const std::string& item : items_)
       config.require(std::ranges::count(known, item) > 0, "items", suggest(item, known));
+    // As upstream orders them, since `save_best="auto"` takes the first.
+    std::ranges::sort(items_, {}, [&](const std::string& item) { return std::ranges::find(known, item); });
   }
 
   void add(const at::Tensor& predictions, const Batch& batch) override {

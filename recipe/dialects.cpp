@@ -26,11 +26,45 @@ void reject_unsupported(const Config& config, const std::string& dialect) {
   }
 }
 
-Config translate_runner(const Config& config) {
+/// Either spelling is understood in both older dialects, but each toolbox skips the other's keys.
+void note_keys_of_other_toolbox(const Config& config, const std::string& dialect) {
+  const bool is_easycv = dialect == "easycv";
+  const auto note = [&](const Config& section, const std::vector<const char*>& keys) {
+    for (const char* key : keys) {
+      const Value value = section.peek().get(key);
+      if (value.is_null() || value == Value(false)) continue;
+      log_info(section.where(key), ": takes effect here, though ", is_easycv ? "EasyCV" : "mmcls", " never reads it");
+    }
+  };
+  if (!is_easycv) return note(config, {"sync_bn", "broadcast_buffers", "model_wrapper_cfg"});
+  note(config, {"fp16", "sampler", "broadcast_buffers", "model_wrapper_cfg"});
+  if (!config.has("eval_pipelines")) note(config, {"evaluation"});
+  if (!config.peek().get("data").is(Value::Kind::dict)) return;
+  const Config data = config.unread("data");
+  note(data, {"train_dataloader", "val_dataloader"});
+  if (data.peek().get("shuffle") == Value(false))
+    log_info(data.where("shuffle"), ": takes effect here, though EasyCV reads only data.train.shuffle");
+}
+
+void require_training_sections(const Config& config) {
+  if (config.has("optimizer") || config.has("optim_wrapper") || config.has("train_dataloader")) return;
+  const Value all = config.peek();
+  if (!all.get("data").get("train").is_null()) return;
+  if (!config.has("data") && !config.has("test_dataloader") && !config.has("val_dataloader")) return;
+  throw ConfigError(
+      config.where() +
+      ": has neither training data nor an optimizer; add them, or use `hookline test` or `hookline predict`");
+}
+
+Config translate_runner(const Config& config, const RecipeSpec& spec) {
   if (!config.has("runner") && !config.has("total_epochs")) {
     throw ConfigError(config.where("runner") +
                       ": the length of the run is missing; add total_epochs, or "
                       "\"runner\": {\"type\": \"EpochBasedRunner\", \"max_epochs\": N}");
+  }
+  if (spec.follows_toolbox && spec.dialect == "easycv" && config.has("runner") && config.has("total_epochs")) {
+    return translate_runner(ignore_option(config, "runner", "has no effect, here or in EasyCV; set total_epochs"),
+                            spec);
   }
   Config runner = config.section("runner").with_default("type", "EpochBasedRunner");
   if (!config.has("total_epochs")) return runner;
@@ -97,9 +131,23 @@ Config ignore_option(const Config& config, const std::string& key, std::string_v
   return config.without(key);
 }
 
+Config with_default_threshold(const Config& metric, const RecipeSpec& spec) {
+  const bool is_unset = !metric.peek().dict().contains("thrs") || spec.dialect != "mmengine";
+  return spec.follows_toolbox && is_unset ? metric.with_default("thrs", 0) : metric;
+}
+
 std::string detect_dialect(const Config& config) {
   std::string dialect = "mmcv";
-  if (!config.peek().get("data").get("imgs_per_gpu").is_null() || config.has("eval_pipelines")) dialect = "easycv";
+  const Value all = config.peek();
+  const Value& data = all.get("data");
+  if (!data.get("imgs_per_gpu").is_null() || config.has("eval_pipelines")) dialect = "easycv";
+  // A recipe that is only for testing has no optimizer to go by.
+  if (data.get("train").is_null() || all.get("optimizer").is_null()) {
+    if (all.get("model").get("type") == Value("Classification")) dialect = "easycv";
+    for (const char* loader : {"train_dataloader", "val_dataloader", "test_dataloader"}) {
+      if (!all.get(loader).get("dataset").is_null()) dialect = "mmengine";
+    }
+  }
   if (config.has("optim_wrapper")) dialect = "mmengine";
   std::string named = to_lower(config.get_optional<std::string>("dialect").value_or(dialect));
   config.require(named == "mmcv" || named == "easycv" || named == "mmengine", "dialect",
@@ -116,6 +164,9 @@ Config lift_settings(const Config& config, const std::string& dialect) {
 
 RecipeSpec translate(const Config& config, const std::string& dialect, const TranslationOptions& options) {
   RecipeSpec spec{.dialect = dialect};
+  // A recipe does not name its toolbox. The type of its model does.
+  spec.follows_toolbox =
+      config.peek().get("model").get("type") == Value(dialect == "easycv" ? "Classification" : "ImageClassifier");
   attempt([&] { spec.model = translate_model(config, dialect); });
   if (options.tests) {
     attempt(
@@ -123,11 +174,13 @@ RecipeSpec translate(const Config& config, const std::string& dialect, const Tra
     attempt([&] { translate_parallelism(config, spec); });
     return spec;
   }
+  if (attempt([&] { require_training_sections(config); })) return spec;
   reject_unsupported(config, dialect);
   if (dialect == "mmengine") {
     attempt([&] { translate_mmengine(config, options, spec); });
   } else {
-    attempt([&] { spec.runner = translate_runner(config); });
+    if (spec.follows_toolbox) note_keys_of_other_toolbox(config, dialect);
+    attempt([&] { spec.runner = translate_runner(config, spec); });
     attempt([&] { translate_optimizers(config, spec); });
     translate_hooks(config, options, spec);
   }

@@ -58,6 +58,9 @@ struct RecipeSpec {
   ParallelOptions parallel;
   /// Whether the recipe names NCCL, and does not merely leave the choice to us.
   bool asks_for_nccl = false;
+  /// Whether the model is mmcls's, EasyCV's or MMPreTrain's, so that what that toolbox's training script sets holds
+  /// too.
+  bool follows_toolbox = false;
 };
 
 struct TranslationOptions {
@@ -104,6 +107,14 @@ inline Config retyped(const Config& config, const char* type) {
 /// Warns if the config sets the option, and returns a view without it.
 Config ignore_option(const Config& config, const std::string& key, std::string_view reason);
 inline constexpr const char* kWorkersAreThreads = "has no effect, as workers are threads and cost nothing to start";
+
+/// Whether the runner of an mmcv recipe is the IterBasedRunner.
+inline bool has_iter_based_runner(const RecipeSpec& spec) {
+  return spec.runner && spec.runner->peek().get("type") == Value("IterBasedRunner");
+}
+
+/// mmcls and MMPreTrain count a prediction only if its score is above 0, which one that has underflowed is not.
+Config with_default_threshold(const Config& metric, const RecipeSpec& spec);
 
 /// A section that is absent has its defaults, and one that is null is switched off.
 bool is_switched_off(const Config& config, const std::string& key);

@@ -44,7 +44,9 @@ void add_loggers(const Config& config, RecipeSpec& spec) {
   defaults.require(defaults.get<int64_t>("interval") >= 1, "interval", "must be at least 1");
   std::vector<std::string> shared{"interval"};
   for (const char* key : {"by_epoch", "ignore_last"}) {
-    if (section.get_optional<bool>(key)) shared.emplace_back(key);
+    if (!section.get_optional<bool>(key)) continue;
+    shared.emplace_back(key);
+    if (spec.follows_toolbox) log_info(section.where(key), ": takes effect here, though mmcv reads it only in a hook");
   }
   for (Config logger : defaults.get<std::vector<Config>>("hooks")) {
     for (const std::string& key : shared) {
@@ -85,6 +87,36 @@ Config translate_ema(const Config& hook, const std::string& dialect) {
       .with_default("live_weights", "ema_state_dict");
 }
 
+/// mmcv's IterBasedRunner begins no epochs, and makes iterations the default unit of lr_config alone.
+bool waits_for_an_epoch(const Config& schedule, bool is_momentum) {
+  const Value policy = schedule.peek().get("policy");
+  const std::string name = policy.is(Value::Kind::text) ? to_lower(policy.text()) : "";
+  if (name == "cyclic" || name == "onecycle") return false;
+  return schedule.get_optional<bool>("by_epoch").value_or(is_momentum);
+}
+
+void add_schedule(const Config& config, const std::string& key, const char* type, RecipeSpec& spec) {
+  if (!config.has(key)) return;
+  const Config schedule = config.section(key).with_default("type", type);
+  if (has_iter_based_runner(spec) && waits_for_an_epoch(schedule, key == "momentum_config")) {
+    if (spec.follows_toolbox && spec.dialect == "mmcv") {
+      ignore_option(config, key,
+                    "counts epochs, so it has no effect under an IterBasedRunner, here or upstream; set its by_epoch "
+                    "to false, and give its steps in iterations");
+      return;
+    }
+    log_info(schedule.where(), ": takes effect here, though mmcv's IterBasedRunner needs by_epoch to be false");
+  }
+  spec.hooks.push_back({schedule});
+}
+
+/// mmcv's CheckpointHook writes at once, so it misses what later hooks do to the model.
+void note_order_of_precise_bn(const Config& hook) {
+  const std::optional<Config> priority = hook.get_optional<Config>("priority");
+  if (priority && Priority::from(*priority).value() < Priority::NORMAL) return;
+  log_info(hook.where("priority"), ": checkpoints have the precise statistics, as in mmcls only at ABOVE_NORMAL");
+}
+
 void add_export(const Config& config, RecipeSpec& spec) {
   if (!config.get_optional<bool>("checkpoint_sync_export").value_or(false)) return;
   log_info(config.where("checkpoint_sync_export"), ": the export holds the whole config, and not one for a predictor");
@@ -120,6 +152,7 @@ void add_custom_hook(const Config& hook, RecipeSpec& spec) {
   }
   if (type == "DistSamplerSeedHook")
     return log_warning(hook.where(), ": has no effect; every epoch has its own order anyway");
+  if (type == "PreciseBNHook" && spec.dialect == "mmcv") hook.attempt([&] { note_order_of_precise_bn(hook); });
   spec.hooks.push_back({type == "EMAHook" ? translate_ema(hook, spec.dialect) : hook});
 }
 
@@ -131,15 +164,12 @@ Config take_save_best(const Config& section, RecipeSpec& spec) {
 }
 
 void translate_hooks(const Config& config, const TranslationOptions& options, RecipeSpec& spec) {
-  const auto add_section = [&](const char* key, const char* type) {
-    if (config.has(key)) attempt([&] { spec.hooks.push_back({config.section(key).with_default("type", type)}); });
-  };
-  add_section("lr_config", "LrUpdaterHook");
+  attempt([&] { add_schedule(config, "lr_config", "LrUpdaterHook", spec); });
   if (spec.dialect == "easycv") {
     ignore_option(config, "momentum_config",
                   "has no effect in an EasyCV recipe, here or upstream; list a MomentumUpdaterHook in custom_hooks");
   } else {
-    add_section("momentum_config", "MomentumUpdaterHook");
+    attempt([&] { add_schedule(config, "momentum_config", "MomentumUpdaterHook", spec); });
   }
   attempt([&] {
     if (!is_switched_off(config, "optimizer_config")) {
@@ -159,7 +189,8 @@ void translate_hooks(const Config& config, const TranslationOptions& options, Re
   attempt([&] {
     const Value ema = config.peek().get("ema");
     if (ema.is_null() || ema == Value(false) || ema == Value(Dict{})) return;
-    config.require(spec.dialect == "easycv", "ema", "is EasyCV's; list an EMAHook in custom_hooks instead");
+    config.require(spec.dialect == "easycv", "ema",
+                   "is EasyCV's; remove it, and list an EMAHook in custom_hooks with 1 - decay as its momentum");
     add_custom_hook(config.section("ema").with_default("type", "EMAHook"), spec);
   });
   attempt([&] { add_export(config, spec); });

@@ -18,6 +18,8 @@ void warn_of_older_sections(const Config& config) {
     ignore_option(config, "optimizer",
                   "has no effect in an mmengine recipe, here or upstream; set optim_wrapper.optimizer");
   }
+  ignore_option(config, "activation_checkpointing", "has no effect; set with_cp in the backbone");
+  ignore_option(config, "efficient_conv_bn_eval", "has no effect; it would save memory, and change no result");
   if (all.get("launcher") != Value("none"))
     ignore_option(config, "launcher", "has no effect; use --launcher or --nproc");
 }
@@ -108,9 +110,10 @@ DataSpec translate_loader(const Config& section, bool is_training) {
   return {is_training ? dataset : dataset.with_default("test_mode", true), loader, /*owns_loader_keys=*/true};
 }
 
-Config translate_metric(const Config& metric) {
-  const Value type = metric.peek().get("type");
-  if (type != Value("Accuracy") && type != Value("SingleLabelMetric")) return metric;
+Config translate_metric(const Config& theirs, const RecipeSpec& spec) {
+  const Value type = theirs.peek().get("type");
+  if (type != Value("Accuracy") && type != Value("SingleLabelMetric")) return theirs;
+  const Config metric = with_default_threshold(theirs, spec);
   const bool is_accuracy = type == Value("Accuracy");
   const std::string prefix =
       metric.get_optional<std::string>("prefix").value_or(is_accuracy ? "accuracy" : "single-label");
@@ -128,7 +131,7 @@ void translate_validation(const Config& config, const Loop& loop, RecipeSpec& sp
   attempt([&] { evaluation.data = translate_loader(config.get<Config>("val_dataloader"), false); });
   attempt([&] {
     for (const Config& metric : config.get<std::vector<Config>>("val_evaluator"))
-      evaluation.metrics.push_back(translate_metric(metric));
+      evaluation.metrics.push_back(translate_metric(metric, spec));
   });
   spec.evaluations.push_back(evaluation);
 }
@@ -145,15 +148,17 @@ void add_checkpoint_hook(const Config& section, const Loop& loop, RecipeSpec& sp
   spec.hooks.push_back({hook.with_default("priority", "VERY_LOW")});
 }
 
-void add_loggers(const Config& config, const Config& section, RecipeSpec& spec) {
+void add_loggers(const Config& config, const Config& section, const Loop& loop, RecipeSpec& spec) {
   section.choice("type", {"LoggerHook"});
-  Config shared = section.without("type");
+  Config shared = section.without("type").with_default("dialect", "mmengine").with_default("priority", "BELOW_NORMAL");
   for (const char* key : {"log_metric_by_epoch", "interval_exp_name"}) {
     shared = ignore_option(shared, key, "has no effect; the log has mmcv's format");
   }
   const Config processor = config.section("log_processor");
   processor.choice("type", {"LogProcessor"});
-  if (const auto by_epoch = processor.get_optional<Config>("by_epoch")) shared = shared.with("by_epoch", *by_epoch);
+  // A run of iterations is one epoch there, so its lines count the run's iterations either way.
+  if (processor.get_optional<bool>("by_epoch").has_value() && loop.by_epoch)
+    shared = shared.with("by_epoch", processor.get<Config>("by_epoch"));
   for (const std::string& key : processor.unread_keys().keys()) {
     ignore_option(processor, key, "has no effect; each line of the log has the averages since the last");
   }
@@ -178,8 +183,9 @@ void add_loggers(const Config& config, const Config& section, RecipeSpec& spec) 
 void translate_default_hooks(const Config& config, const Loop& loop, RecipeSpec& spec) {
   const Config hooks = config.section("default_hooks");
   if (!is_switched_off(hooks, "timer"))
-    spec.hooks.push_back({hooks.section("timer").with_default("type", "IterTimerHook")});
-  if (!is_switched_off(hooks, "logger")) attempt([&] { add_loggers(config, hooks.section("logger"), spec); });
+    spec.hooks.push_back(
+        {hooks.section("timer").with_default("type", "IterTimerHook").with_default("priority", "NORMAL")});
+  if (!is_switched_off(hooks, "logger")) attempt([&] { add_loggers(config, hooks.section("logger"), loop, spec); });
   if (!is_switched_off(hooks, "checkpoint"))
     attempt([&] { add_checkpoint_hook(hooks.section("checkpoint"), loop, spec); });
   // The runner does the work of these itself.
@@ -197,6 +203,35 @@ void translate_default_hooks(const Config& config, const Loop& loop, RecipeSpec&
   }
 }
 
+/// What would make mmengine's test measure something else than ours.
+void warn_of_other_tests(const Config& config) {
+  const Config loop = config.section("test_cfg");
+  for (const std::string& key : loop.keys()) {
+    const Value value = loop.peek().get(key);
+    if (value != Value("TestLoop") && value != Value(false))
+      ignore_option(loop, key, "has no effect; a test is one pass over the data, in fp32");
+  }
+  for (const Config& hook : config.get<std::vector<Config>>("custom_hooks", {})) {
+    if (hook.peek().get("evaluate_on_ema") == Value(false))
+      log_warning(hook.where("evaluate_on_ema"), ": has no effect on a test, which measures the average");
+  }
+}
+
+/// mmengine never reads `resume_from`, so recipes have stale ones left over from mmcv. Our flags set that key too.
+Config without_stale_resume_from(const Config& config) {
+  const std::optional<std::string> checkpoint = config.get_optional<std::string>("resume_from");
+  if (!checkpoint || config.get<Config>("resume_from").file().empty()) return config;
+  std::error_code problem;
+  if (!std::filesystem::exists(*checkpoint, problem) && !problem) {
+    return ignore_option(config, "resume_from",
+                         "has no effect, as there is no such file, and mmengine never reads this key; to resume, use "
+                         "--resume [FILE]");
+  }
+  log_warning(config.where("resume_from"),
+              ": takes effect here, though mmengine never reads this key; remove it to run as mmengine would");
+  return config;
+}
+
 }  // namespace
 
 Config lift_mmengine_settings(const Config& config) {
@@ -207,7 +242,12 @@ Config lift_mmengine_settings(const Config& config) {
                            "is no number, and has no effect here or upstream; use --seed N and --deterministic");
   const auto lift = [&](const Config& section, const char* theirs, const char* ours) {
     const std::optional<Config> option = section.get_optional<Config>(theirs);
-    if (option && !lifted.has(ours)) lifted = lifted.with(ours, *option);
+    if (!option) return;
+    if (!lifted.has(ours)) {
+      lifted = lifted.with(ours, *option);
+    } else if (const Config own = lifted.unread(ours); !own.file().empty() && own.peek() != option->peek()) {
+      log_info(own.where(), ": wins over ", theirs, " in mmengine's own section, though mmengine never reads it");
+    }
   };
   const Config randomness = config.section("randomness");
   lift(randomness, "seed", "seed");
@@ -222,7 +262,11 @@ Config lift_mmengine_settings(const Config& config) {
   for (const char* key : {"mp_cfg", "resource_limit"}) ignore_option(environment, key, kWorkersAreThreads);
   environment.without("dist_cfg").reject_unread("env_cfg");
 
-  if (!config.get("resume", false) || config.has("resume_from") || config.has("auto_resume")) return lifted;
+  lifted = without_stale_resume_from(lifted);
+  if (!config.get("resume", false) || lifted.has("resume_from")) return lifted;
+  // A false that is left over in the file does not undo `resume`.
+  if (config.has("auto_resume") && (config.get<bool>("auto_resume") || config.unread("auto_resume").file().empty()))
+    return lifted;
   if (config.has("load_from")) return lifted.with("resume_from", config.get<Config>("load_from"));
   return lifted.with("auto_resume", Config::from(true));
 }
@@ -252,8 +296,9 @@ void translate_mmengine_test(const Config& config, RecipeSpec& spec) {
   const std::string evaluator = part("evaluator");
   for (const Config& metric :
        config.with_default(evaluator, Dict{{"type", "Accuracy"}}).get<std::vector<Config>>(evaluator))
-    evaluation.metrics.push_back(translate_metric(metric));
+    evaluation.metrics.push_back(translate_metric(metric, spec));
   spec.evaluations.push_back(evaluation);
+  warn_of_other_tests(config);
 }
 
 }  // namespace hookline

@@ -59,9 +59,12 @@ void translate_parallelism(const Config& config, RecipeSpec& spec) {
                                : config.get_optional<bool>("sync_bn").value_or(false);
 
   const Config wrapper = config.section("model_wrapper_cfg");
-  parallel.broadcast_buffers = wrapper.get("broadcast_buffers", config.get("broadcast_buffers", false));
   const std::string type = wrapper.choice("type", {"MMDistributedDataParallel", "DistributedDataParallel",
                                                    "MMFullyShardedDataParallel", "FullyShardedDataParallel"});
+  // mmengine turns PyTorch's default off only in the wrapper that it chooses itself.
+  const bool broadcasts =
+      spec.dialect == "mmengine" && config.has("model_wrapper_cfg") && !contains(type, "FullySharded");
+  parallel.broadcast_buffers = wrapper.get("broadcast_buffers", config.get("broadcast_buffers", broadcasts));
   contains(type, "FullySharded") ? read_fsdp(wrapper, parallel) : read_ddp(wrapper, parallel);
   wrapper.reject_unread(type);
 }
