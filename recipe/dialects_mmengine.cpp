@@ -1,6 +1,7 @@
 // mmengine's sections, which stand in for the ones that mmcv and EasyCV share.
 
 #include <hookline/core/log.h>
+#include <hookline/core/paths.h>
 #include <hookline/recipe/dialects.h>
 
 namespace hookline {
@@ -219,7 +220,7 @@ void warn_of_other_tests(const Config& config) {
 
 /// mmengine never reads `resume_from`, so recipes have stale ones left over from mmcv. Our flags set that key too.
 Config without_stale_resume_from(const Config& config) {
-  const std::optional<std::string> checkpoint = config.get_optional<std::string>("resume_from");
+  const std::optional<std::string> checkpoint = get_optional_path(config, "resume_from");
   if (!checkpoint || config.get<Config>("resume_from").file().empty()) return config;
   std::error_code problem;
   if (!std::filesystem::exists(*checkpoint, problem) && !problem) {
