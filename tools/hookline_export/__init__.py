@@ -8,10 +8,14 @@ from pathlib import Path
 
 import torch
 from torch import Tensor, nn
+from torch.export import ExportedProgram
 
-from .archive import describe, write
-from .checking import check, restored
-from .tracing import Call, ExportError, Traced, trace
+from .archive import Json, describe, write
+from .checking import check, require_no_hidden_state
+from .outputs import check_outputs, require_same_features
+from .state import restored
+from .tracing import Call, ExportError, Traced, require_sound_example, rows_of, trace
+from .weights import require_supported_weights, uncompiled, without_wrappers
 
 __all__ = ["ExportError", "export", "load_checkpoint"]
 
@@ -33,33 +37,63 @@ def export(
     may differ later, and the dimensions that `dynamic` lists for each name. `call(module, **inputs)` stands in for the
     module's own forward, to add a loss for instance. The module is left as it was.
     """
-    if any(tensor.device.type != "cpu" for tensor in module.state_dict().values() if isinstance(tensor, Tensor)):
-        raise ExportError("the module must be on the CPU; the export then runs on any device")
     examples = {"train": example, "eval": example if eval_example is None else eval_example}
-    programs, modes = {}, {}
-    for mode, batch in examples.items():
-        inputs = {"inputs": batch} if isinstance(batch, Tensor) else dict(batch)
-        # Some modules compute tables from their weights in eval(). Traced too, those follow the weights.
-        for switches_inside in (False, True) if mode == "eval" else (False,):
-            traced = Traced(module, call, list(inputs), isinstance(batch, Tensor), mode == "train", switches_inside)
-            with restored(module):
-                programs[mode] = trace(traced, inputs, dynamic or {})
-            try:
-                smallest_batch = check(programs[mode], traced, inputs, dynamic or {})
-                break
-            except ExportError:
-                if mode == "train" or switches_inside:
-                    raise
-        modes[mode] = {"outputs": traced.output_names, "smallest_batch": smallest_batch}
-    write(Path(file), programs, {**describe(module), "inputs": list(inputs), **modes})
+    with uncompiled(module) as module:
+        require_supported_weights(module)
+        programs, modes, shapes = {}, {}, {}
+        for mode, batch in examples.items():
+            inputs = {"inputs": batch} if isinstance(batch, Tensor) else dict(batch)
+            require_sound_example(inputs, dynamic or {})
+            traced = Traced(module, call, list(inputs), isinstance(batch, Tensor), mode == "train", False)
+            shapes[mode] = check_module(traced, inputs)
+            programs[mode], modes[mode] = export_mode(traced, inputs, dynamic or {})
+        if eval_example is None:
+            require_same_features(shapes["train"], shapes["eval"])
+        write(Path(file), programs, {**describe(module), "inputs": list(inputs), **modes})
+
+
+def check_module(traced: Traced, inputs: Mapping[str, Tensor]) -> torch.Size | None:
+    try:
+        shape = check_outputs(traced, rows_of(inputs, 2))
+        require_no_hidden_state(traced, rows_of(inputs, 2))
+    except ExportError:
+        raise
+    except Exception as error:
+        raise ExportError(
+            f"in {'training' if traced.trains else 'evaluation'} mode, the module fails on two samples of the example; "
+            f"correct their names, types or sizes.\n\n{type(error).__name__}: {error}"
+        ) from error
+    return shape
+
+
+def export_mode(
+    traced: Traced, inputs: Mapping[str, Tensor], dynamic: Mapping[str, Sequence[int]]
+) -> tuple[ExportedProgram, Json]:
+    with restored(traced.model):
+        program = trace(traced, inputs, dynamic)
+    names = traced.output_names
+    try:
+        return program, {"outputs": names, "smallest_batch": check(program, traced, inputs, dynamic)}
+    except ExportError:
+        if traced.trains or traced.switches_inside:
+            raise
+    # Some modules compute tables from their weights in eval(). Traced too, those follow the weights.
+    traced.switches_inside = True
+    return export_mode(traced, inputs, dynamic)
 
 
 def load_checkpoint(module: nn.Module, file: str | os.PathLike[str]) -> None:
     """Loads a hookline checkpoint into the module that was exported, be it the whole model or its backbone."""
     weights: dict[str, Tensor] = torch.load(file, map_location="cpu")["state_dict"]
     own = module.state_dict().keys()
-    if not own <= weights.keys():
+    own_names = {without_wrappers(name): name for name in own}
+
+    def as_own(names: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        return {name if name in own else own_names.get(without_wrappers(name), name): names[name] for name in names}
+
+    if not own <= as_own(weights).keys():
         weights = {name.removeprefix("backbone."): weights[name] for name in weights if name.startswith("backbone.")}
+    weights = as_own(weights)
     # mmcv's EMAHook keeps its second set of weights beside the first.
     weights = {name: weights[name] for name in weights if name in own or not name.startswith("ema_")}
     # Where the names are equal there is nothing left to be strict about, and MMPreTrain's SwinV2 fails on its own

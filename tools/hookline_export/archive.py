@@ -13,7 +13,7 @@ from torch import nn
 from torch.export import ExportedProgram
 from torch.export.pt2_archive._package import package_pt2
 
-from .checking import tensors_of
+from .state import tensors_of
 
 FORMAT = 1
 LISTS = (nn.Sequential, nn.ModuleList)

@@ -19,6 +19,7 @@ REGIONS = {"wrap_with_set_grad_enabled", "wrap_with_autocast"}
 ADVICE = {
     "data-dependent": "Python code branches on a tensor's value, or a size depends on one; use torch.where or a mask",
     "specialized": "the code fixes a size that must stay free; use x.shape[0] and the like instead of a number",
+    "fake tensor in": "the code uses a weight's `.data`; use detach(), and write in place under torch.no_grad()",
     "numpy": "the code leaves PyTorch for NumPy; use torch's functions",
 }
 
@@ -29,13 +30,21 @@ class ExportError(Exception):
 
 def last_features(output: Any) -> Any:
     """What a head takes from a backbone: its last stage, and of a ViT's pieces the class and distillation tokens."""
-    if not isinstance(output, (tuple, list)):
+    if not isinstance(output, (tuple, list)) or not output:
         return output
     last = output[0] if hasattr(output, "_fields") else output[-1]  # Inception's auxiliary scores follow its own.
-    if not isinstance(last, (tuple, list)):
+    if not isinstance(last, (tuple, list)) or not last:
         return last
     tokens = [piece for piece in last if isinstance(piece, Tensor) and piece.dim() == 2]
     return torch.stack(tokens, 1) if len(tokens) > 1 else tokens[0] if tokens else last[0]
+
+
+def is_loss(output: Any) -> bool:
+    """One number, or what one of PyTorch's loss functions gives with reduction="none"."""
+    if not isinstance(output, Tensor):
+        return False
+    is_single = all(isinstance(size, int) and size == 1 for size in output.shape)
+    return is_single or any(mark in type(output.grad_fn).__name__ for mark in ("Loss", "CrossEntropy"))
 
 
 class Traced(nn.Module):
@@ -52,41 +61,49 @@ class Traced(nn.Module):
     ) -> None:
         super().__init__()
         self.model = model
+        self.input_names = names
+        self.is_backbone = is_backbone
         self.trains = trains
         self.switches_inside = switches_inside
         self.replaces_int = False
         found: list[str] = []
 
-        def run(model: nn.Module, tensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
-            arguments, keywords = (tensors, {}) if is_backbone else ((), dict(zip(names, tensors, strict=True)))
-            output = call(model, *arguments, **keywords) if call else model(*arguments, **keywords)
-            if not isinstance(output, Mapping):
-                output = {"features": last_features(output)} if is_backbone else {"loss": output}
-            outputs = {name: value for name, value in output.items() if isinstance(value, Tensor)}
-            if not outputs:
-                raise ExportError("the module must return a tensor or a dict of tensors; adapt it with call=")
-            if is_backbone and len(outputs) > 1:
-                raise ExportError(f"a backbone gives one tensor; choose one of {list(outputs)} with call=")
-            found[:] = outputs
-            return tuple(outputs.values())
-
-        # In closures, since tracing undoes changes to a module's attributes.
-        self.run = run
-        self.found: Callable[[], list[str]] = lambda: list(found)
+        # In closures, since tracing undoes changes to a module's attributes, and `call` may be a module.
+        self.own_call: Callable[[], Call | None] = lambda: call
+        self.found: Callable[[], list[str]] = lambda: found
 
     @property
     def output_names(self) -> list[str]:
-        return self.found()
+        return list(self.found())
 
     def switch_mode(self) -> None:
         self.model.train()  # Going through training mode empties the caches of evaluation.
         self.model.train(self.trains)
 
+    def call_model(self, tensors: Sequence[Tensor]) -> Any:
+        by_name = dict(zip(self.input_names, tensors, strict=True))
+        arguments, keywords = (tensors, {}) if self.is_backbone else ((), by_name)
+        call = self.own_call()
+        return call(self.model, *arguments, **keywords) if call else self.model(*arguments, **keywords)
+
+    def name_outputs(self, output: Any) -> dict[str, Tensor]:
+        if not isinstance(output, Mapping):
+            name = "features" if self.is_backbone else "loss" if is_loss(output) else "output"
+            output = {name: last_features(output) if self.is_backbone else output}
+        outputs = {str(name): value for name, value in output.items() if isinstance(value, Tensor)}
+        if not outputs:
+            raise ExportError("the module must return a tensor or a dict of tensors; adapt it with call=")
+        if self.is_backbone and len(outputs) > 1:
+            raise ExportError(f"a backbone gives one tensor; choose one of {list(outputs)} with call=")
+        return outputs
+
     def forward(self, tensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
         if self.switches_inside:
             self.switch_mode()
         with symbolic_int(self.model, tensors[0].shape[0]) if self.replaces_int else contextlib.nullcontext():
-            return self.run(self.model, tensors)
+            outputs = self.name_outputs(self.call_model(tensors))
+        self.found()[:] = outputs
+        return tuple(outputs.values())
 
 
 def rows_of(inputs: Mapping[str, Tensor], count: int) -> list[Tensor]:
@@ -105,7 +122,7 @@ def require_runnable(program: ExportedProgram) -> None:
         node.meta.pop("stack_trace", None)  # Most of the file, and full of local paths.
 
 
-def trace(traced: Traced, inputs: Mapping[str, Tensor], dynamic: Mapping[str, Sequence[int]]) -> ExportedProgram:
+def require_sound_example(inputs: Mapping[str, Tensor], dynamic: Mapping[str, Sequence[int]]) -> None:
     for name, tensor in inputs.items():
         if not isinstance(tensor, Tensor) or tensor.dim() == 0 or len(tensor) == 0:
             raise ExportError(
@@ -113,6 +130,9 @@ def trace(traced: Traced, inputs: Mapping[str, Tensor], dynamic: Mapping[str, Se
             )
     if unknown := dynamic.keys() - inputs.keys():
         raise ExportError(f"dynamic names {sorted(unknown)}, and the inputs are {list(inputs)}")
+
+
+def trace(traced: Traced, inputs: Mapping[str, Tensor], dynamic: Mapping[str, Sequence[int]]) -> ExportedProgram:
     for name, part in traced.model.named_modules():
         if isinstance(part, nn.modules.batchnorm._BatchNorm) and part.momentum is None and part.track_running_stats:
             raise ExportError(f"{name} has momentum=None, whose rate changes with each step; give it a number")
