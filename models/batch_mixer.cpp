@@ -6,7 +6,7 @@
 #include <ATen/ATen.h>
 
 #include <hookline/models/labels.h>
-#include <hookline/models/layers.h>
+#include <hookline/models/options.h>
 
 namespace hookline {
 namespace {
@@ -22,7 +22,7 @@ int64_t draw_between(int64_t low, int64_t high) {
 double draw_share(double alpha) { return at::_sample_dirichlet(at::full({2}, alpha, at::kDouble))[0].item<double>(); }
 
 double read_alpha(const Config& config) {
-  const auto alpha = config.get<double>("alpha");
+  const auto alpha = read_number(config, "alpha");
   config.require(alpha > 0, "alpha", "must be above 0");
   return alpha;
 }
@@ -42,6 +42,10 @@ Mix read_cutmix(const Config& config) {
                  "cutmix_minmax", "must be [low, high], from 0 to 1");
   return [sides, alpha = read_alpha(config), corrects = config.get("correct_lam", true)](at::Tensor& images,
                                                                                          const at::Tensor& partners) {
+    if (images.dim() < 3) {
+      throw Error(
+          concat("CutMix takes images, and got a batch of shape ", images.sizes(), "; remove it from the augments"));
+    }
     const double share = draw_share(alpha);
     images = images.clone();
     at::Tensor box = images;

@@ -39,7 +39,11 @@ class ClsHead : public Head {
   at::Tensor predict(const at::Tensor& features) override { return score(pooled(features)).softmax(1, at::kFloat); }
 
  protected:
-  virtual at::Tensor score(const at::Tensor& features) const { return features; }
+  virtual at::Tensor score(const at::Tensor& features) const {
+    if (features.dim() >= 2) return features;
+    throw Error(concat("ClsHead takes a row of class scores for each sample, and got a batch of shape ",
+                       features.sizes(), "; choose a backbone that gives N x classes"));
+  }
 
   at::Tensor pooled(const at::Tensor& features) const {
     return options_.pools ? average_positions(features) : features;
@@ -85,10 +89,18 @@ class WeightedHead : public ClsHead {
   at::Tensor checked(const at::Tensor& features) const {
     if (features.dim() == 2 && features.size(1) == inputs_) return features;
     throw Error(concat("the head takes ", inputs_, " features a sample, and got a batch of shape ", features.sizes(),
-                       features.dim() == 4 ? "; add a GlobalAveragePooling neck" : "; correct its in_channels"));
+                       "; ", remedy_for(features)));
   }
 
  private:
+  static std::string remedy_for(const at::Tensor& features) {
+    if (features.dim() == 2) return concat("set the head's in_channels to ", features.size(1));
+    if (features.dim() == 4) return "add a GlobalAveragePooling neck";
+    if (features.dim() < 2) return "choose a backbone that gives N x in_channels";
+    return "set a ViT's out_type to avg_featmap, give a distilled one a DeiTClsHead, or for N x channels x positions "
+           "set the head's with_avg_pool";
+  }
+
   int64_t inputs_;
   int64_t classes_;
 };
@@ -97,7 +109,9 @@ class LinearClsHead : public WeightedHead {
  public:
   struct Options : WeightedHead::Options {
     Options(const Config& config, const Registries& registries)
-        : WeightedHead::Options(config, registries), name(config.get<std::string>("fc_name", "fc")) {}
+        : WeightedHead::Options(config, registries), name(config.get<std::string>("fc_name", "fc")) {
+      config.require(!name.empty() && !contains(name, "."), "fc_name", "must be a name without a dot");
+    }
 
     std::string name;
   };
@@ -161,7 +175,11 @@ class TokenHead final : public WeightedHead {
  protected:
   at::Tensor score(const at::Tensor& features) const override {
     if (!kIsDistilled) return of_class_token_(checked(features));
-    if (features.dim() != 3 || features.size(1) != 2) throw Error("DeiTClsHead needs a DistilledVisionTransformer");
+    if (features.dim() != 3 || features.size(1) != 2) {
+      throw Error(concat("DeiTClsHead takes two tokens a sample, and got a batch of shape ", features.sizes(),
+                         "; set the backbone's type to DistilledVisionTransformer and its out_type to cls_token, or "
+                         "the head's type to VisionTransformerClsHead"));
+    }
     return (of_class_token_(checked(features.select(1, 0))) + of_distillation_token_(features.select(1, 1))) / 2;
   }
 
@@ -176,7 +194,9 @@ class GreedyHashHead final : public WeightedHead {
  public:
   struct Options : WeightedHead::Options {
     Options(const Config& config, const Registries& registries)
-        : WeightedHead::Options(config, registries), bits(read_count(config, "bit")), alpha(config.get("alpha", 0.1)) {
+        : WeightedHead::Options(config, registries),
+          bits(read_count(config, "bit")),
+          alpha(read_number(config, "alpha", 0.1)) {
       config.require(alpha >= 0, "alpha", "must not be negative");
     }
 

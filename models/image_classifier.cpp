@@ -2,6 +2,7 @@
 
 #include <hookline/models/batch_mixer.h>
 #include <hookline/models/builtins.h>
+#include <hookline/models/labels.h>
 #include <hookline/models/layers.h>
 #include <hookline/models/parts.h>
 #include <hookline/models/preprocessor.h>
@@ -14,11 +15,13 @@ class ImageClassifier final : public Model {
  public:
   struct Options {
     Options(const Config& config, const Registries& registries)
-        : backbone(registries.backbones.prepare(config.get<Config>("backbone"))),
+        : source(config),
+          backbone(registries.backbones.prepare(config.get<Config>("backbone"))),
           head(registries.heads.prepare(config.get<Config>("head"))),
           suffix(config.get<std::string>("part_suffix", "")),
           initializer(config),
           mixer(config.section("train_cfg")) {
+      config.require(!contains(suffix, "."), "part_suffix", "must not have a dot");
       if (const std::optional<Config> part = config.get_optional<Config>("neck"))
         neck = registries.necks.prepare(*part);
       if (!config.get_optional<Config>("data_preprocessor")) return;
@@ -28,6 +31,7 @@ class ImageClassifier final : public Model {
       if (section.get_optional<Config>("num_classes")) classes = read_count(section, "num_classes");
     }
 
+    Config source;
     Builder<Backbone> backbone;
     Builder<Neck> neck;
     Builder<Head> head;
@@ -41,16 +45,16 @@ class ImageClassifier final : public Model {
 
   explicit ImageClassifier(const Options& options)
       : options_(options),
-        backbone_(add_part("backbone", options.backbone())),
-        neck_(options.neck ? add_part("neck" + options.suffix, options.neck()) : nullptr),
-        head_(add_part("head" + options.suffix, options.head())) {
+        backbone_(add_part("backbone", "", options.backbone)),
+        neck_(options.neck ? add_part("neck", options.suffix, options.neck) : nullptr),
+        head_(add_part("head", options.suffix, options.head)) {
     options.initializer.apply(*this);
     for (const auto& [prefix, part] : parts_) part->init_weights();
   }
 
   Losses loss(const Batch& batch) override {
     at::Tensor images = images_of(batch);
-    at::Tensor labels = batch.at("labels");
+    at::Tensor labels = field_of(batch, "labels");
     if (is_training() && options_.mixer.is_active()) {
       const std::optional<int64_t> count = classes();
       if (!count) throw Error("Mixup and CutMix need to know the classes; give num_classes in the augment");
@@ -93,15 +97,17 @@ class ImageClassifier final : public Model {
 
  private:
   template <class Kind>
-  std::shared_ptr<Kind> add_part(const std::string& name, const std::shared_ptr<Kind>& part) {
-    parts_.set(name + ".", part);
-    return register_module(name, part);
+  std::shared_ptr<Kind> add_part(const std::string& key, const std::string& suffix, const Builder<Kind>& build) {
+    std::shared_ptr<Kind> part;
+    allocate_weights(options_.source.unread(key), [&] { part = build(); });
+    parts_.set(key + suffix + ".", part);
+    return register_module(key + suffix, part);
   }
 
   at::Tensor images_of(const Batch& batch) const {
-    const at::Tensor& images = batch.at("inputs");
+    const at::Tensor& images = field_of(batch, "inputs");
     if (options_.preprocessor) return (*options_.preprocessor)(images);
-    if (images.is_floating_point()) return images;
+    if (images.is_floating_point()) return as_float(images);
     throw Error("the images are integers; put Normalize in the pipeline, or give the model a data_preprocessor");
   }
 

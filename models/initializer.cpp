@@ -8,6 +8,7 @@
 
 #include <hookline/core/log.h>
 #include <hookline/formats/download.h>
+#include <hookline/models/options.h>
 
 namespace hookline {
 namespace {
@@ -39,8 +40,13 @@ std::vector<std::string> python_classes(const nn::Module& module) {
 
 /// With this variance, normally or uniformly.
 Fill read_scaled(const Config& config, std::function<double(double fan_in, double fan_out)> variance) {
-  return [variance = std::move(variance),
+  return [variance = std::move(variance), place = config.where("layer"),
           is_normal = config.choice("distribution", {"normal", "uniform"}) == "normal"](const at::Tensor& weight) {
+    if (weight.dim() < 2) {
+      throw ConfigError(place +
+                        ": Kaiming and Xavier cannot draw the weight of a norm, which has one dimension; "
+                        "keep them to Conv2d and Linear, and give norms a Constant rule");
+    }
     const auto [fan_in, fan_out] = nn::init::_calculate_fan_in_and_fan_out(weight);
     const double deviation = std::sqrt(variance(static_cast<double>(fan_in), static_cast<double>(fan_out)));
     const double bound = std::numbers::sqrt3 * deviation;
@@ -60,24 +66,26 @@ Fill read_kaiming(const Config& config) {
 Fill read_fill(const Config& config, const std::string& type) {
   if (type == "Kaiming") return read_kaiming(config);
   if (type == "Xavier") {
-    return read_scaled(config, [gain = config.get("gain", 1.0)](double fan_in, double fan_out) {
+    return read_scaled(config, [gain = read_number(config, "gain", 1.0)](double fan_in, double fan_out) {
       return 2 * gain * gain / (fan_in + fan_out);
     });
   }
-  if (type == "Constant") return [value = config.get<double>("val")](const at::Tensor& weight) { weight.fill_(value); };
+  if (type == "Constant")
+    return [value = read_number(config, "val")](const at::Tensor& weight) { weight.fill_(value); };
   if (type == "Uniform") {
-    const double low = config.get("a", 0.0);
-    const double high = config.get("b", 1.0);
+    const double low = read_number(config, "a", 0.0);
+    const double high = read_number(config, "b", 1.0);
     config.require(low <= high, "a", "must not be above b");
     return [=](const at::Tensor& weight) { weight.uniform_(low, high); };
   }
-  const double mean = config.get("mean", 0.0);
-  const double deviation = config.get("std", 1.0);
+  const double mean = read_number(config, "mean", 0.0);
+  const double deviation = read_number(config, "std", 1.0);
   config.require(deviation > 0, "std", "must be above 0");
   if (type == "Normal") return [=](const at::Tensor& weight) { weight.normal_(mean, deviation); };
-  return [=, low = config.get("a", -2.0), high = config.get("b", 2.0)](const at::Tensor& weight) {
-    fill_truncated_normal(weight, deviation, mean, low, high);
-  };
+  const double low = read_number(config, "a", -2.0);
+  const double high = read_number(config, "b", 2.0);
+  config.require(low <= high, "a", "must not be above b");
+  return [=](const at::Tensor& weight) { fill_truncated_normal(weight, deviation, mean, low, high); };
 }
 
 /// What a rule does to one layer.
@@ -87,7 +95,7 @@ InitRule read_layer_rule(const Config& config) {
   config.require(config.has("type") && type != "Pretrained", "type", "must name a distribution");
   const std::optional<double> prior = config.get_optional<double>("bias_prob");
   config.require(!prior || (*prior > 0 && *prior < 1), "bias_prob", "must be between 0 and 1");
-  const double plain_bias = config.get("bias", 0.0);
+  const double plain_bias = read_number(config, "bias", 0.0);
   return
       [fill = read_fill(config, type), bias = prior ? std::log(*prior / (1 - *prior)) : plain_bias](nn::Module& layer) {
         for (const auto& parameter : layer.named_parameters(/*recurse=*/false)) {

@@ -7,10 +7,19 @@
 
 namespace hookline {
 
+const at::Tensor& field_of(const Batch& batch, const char* name) {
+  if (const at::Tensor* field = batch.find(name)) return *field;
+  throw Error(concat("the model takes ", in_quotes(name), ", and the batch has ", join(batch.keys()),
+                     "; give the dataset a field of that name"));
+}
+
 at::Tensor class_indices(const at::Tensor& labels, const at::Tensor& scores) {
   if (scores.dim() != 2 || labels.numel() != scores.size(0)) {
     throw Error(concat("expected one class for each row of scores, got labels of shape ", labels.sizes(),
-                       " and scores of shape ", scores.sizes()));
+                       " and scores of shape ", scores.sizes(), "; ",
+                       scores.dim() != 2 ? "add a GlobalAveragePooling neck, or use a LinearClsHead"
+                                         : "make the dataset's labels one index a sample, or for a head's soft labels "
+                                           "make every num_classes their width"));
   }
   if (labels.is_floating_point() && !labels.equal(labels.round())) {
     throw Error("the labels are not whole numbers; give the index of each sample's class");
@@ -20,8 +29,9 @@ at::Tensor class_indices(const at::Tensor& labels, const at::Tensor& scores) {
   const auto indices = classes.accessor<int64_t, 1>();
   for (int64_t row = 0; row < indices.size(0); ++row) {
     if (indices[row] >= 0 && indices[row] < scores.size(1)) continue;
-    throw Error(concat("a label is ", indices[row], " and the model has ", scores.size(1),
-                       " classes; number the labels from 0, or give the model more outputs"));
+    throw Error(concat(
+        "a label is ", indices[row], " and the model has ", scores.size(1),
+        " classes; number the labels from 0, or give the model more outputs with num_classes or the last of dims"));
   }
   return classes;
 }

@@ -7,6 +7,9 @@
 
 namespace hookline {
 
+/// "inputs" or "labels", or an error that says how to provide it.
+const at::Tensor& field_of(const Batch& batch, const char* name);
+
 /// One int64 class for each row of `scores`, from labels that may be a column, or whole numbers in floating point.
 at::Tensor class_indices(const at::Tensor& labels, const at::Tensor& scores);
 

@@ -1,5 +1,8 @@
 #include <hookline/models/layers.h>
 
+#include <numeric>
+
+#include <ATen/autocast_mode.h>
 #include <torch/nn/init.h>
 #include <torch/nn/modules.h>
 
@@ -66,9 +69,10 @@ Layer add_linear(nn::Module& owner, const std::string& name, int64_t inputs, int
 
 Norm::Norm(const Config& config, const std::vector<std::string>& types, double usual_eps)
     : type(config.choice("type", types)),
-      eps(config.get("eps", usual_eps)),
+      eps(read_number(config, "eps", usual_eps)),
       is_trained(config.get("requires_grad", true)),
-      is_flat(types.front() == "BN1d") {
+      is_flat(types.front() == "BN1d"),
+      groups_place(config.where("num_groups")) {
   config.require(eps > 0, "eps", "must be above 0");
   if (type == "GN") groups = read_count(config, "num_groups");
   if (contains(type, "BN")) momentum = config.get("momentum", momentum);
@@ -82,6 +86,10 @@ std::string Norm::name(std::string_view number) const {
 Layer Norm::add_to(nn::Module& owner, const std::string& child, int64_t channels) const {
   const auto add = [&](auto module) { return add_module(owner, child, std::move(module), is_trained); };
   if (type == "LN") return add(std::make_shared<nn::LayerNormImpl>(nn::LayerNormOptions({channels}).eps(eps)));
+  if (channels % groups != 0) {
+    throw ConfigError(concat(groups_place, ": must divide the channels of every layer, and one has ", channels,
+                             "; lower it to a divisor such as ", std::gcd(channels, groups), " (got ", groups, ")"));
+  }
   if (type == "GN") return add(std::make_shared<nn::GroupNormImpl>(nn::GroupNormOptions(groups, channels).eps(eps)));
   return is_flat ? add(make_batch_norm<nn::BatchNorm1dImpl>(*this, channels))
                  : add(make_batch_norm<nn::BatchNorm2dImpl>(*this, channels));
@@ -100,7 +108,7 @@ Layer read_activation(const Config& config, const char* usual) {
   const bool in_place = config.get("inplace", true);
   if (type == "ReLU") return [=](const at::Tensor& x) { return in_place ? x.relu_() : x.relu(); };
   if (type == "LeakyReLU") {
-    const double slope = config.get("negative_slope", 0.01);
+    const double slope = read_number(config, "negative_slope", 0.01);
     return [=](at::Tensor x) { return in_place && slope >= 0 ? at::leaky_relu_(x, slope) : at::leaky_relu(x, slope); };
   }
   // The gradients of these need the input, so working in place would only add a copy.
@@ -156,17 +164,10 @@ int64_t round_channels(double channels) {
   return static_cast<double>(nearest) < 0.9 * channels ? nearest + 8 : nearest;
 }
 
-int64_t read_count(const Config& config, const char* key, std::optional<int64_t> fallback) {
-  constexpr int64_t kLargestCount = 10'000'000;
-  const int64_t count = fallback ? config.get(key, *fallback) : config.get<int64_t>(key);
-  config.require(count >= 1 && count <= kLargestCount, key, concat("must be from 1 to ", kLargestCount));
-  return count;
-}
-
-double read_rate(const Config& config, const char* key) {
-  const double rate = config.get(key, 0.0);
-  config.require(rate >= 0 && rate < 1, key, "must be at least 0 and below 1");
-  return rate;
+at::Tensor as_float(const at::Tensor& data) {
+  const bool stays =
+      c10::isReducedFloatingType(data.scalar_type()) && at::autocast::is_autocast_enabled(data.device().type());
+  return stays ? data : data.to(at::kFloat);
 }
 
 }  // namespace hookline

@@ -4,7 +4,7 @@
 
 #include <torch/nn/module.h>
 
-#include <hookline/core/config.h>
+#include <hookline/models/options.h>
 
 namespace hookline {
 
@@ -51,6 +51,8 @@ struct Norm {
   bool is_trained;
   /// Whether it normalises vectors, and not images.
   bool is_flat;
+  /// Where the config sets `groups`.
+  std::string groups_place;
 };
 
 Norm read_image_norm(const Config& config);
@@ -75,9 +77,7 @@ at::Tensor average_positions(const at::Tensor& features);
 /// The nearest multiple of 8 that loses at most a tenth.
 int64_t round_channels(double channels);
 
-/// A count of channels, classes or layers.
-int64_t read_count(const Config& config, const char* key, std::optional<int64_t> fallback = std::nullopt);
-/// A probability of dropping, by default 0.
-double read_rate(const Config& config, const char* key);
+/// In the weights' type, from data of any other. Half precision stays where autocast deals with it.
+at::Tensor as_float(const at::Tensor& data);
 
 }  // namespace hookline

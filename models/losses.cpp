@@ -3,6 +3,7 @@
 #include <hookline/core/log.h>
 #include <hookline/models/builtins.h>
 #include <hookline/models/labels.h>
+#include <hookline/models/options.h>
 #include <hookline/models/parts.h>
 
 namespace hookline {
@@ -13,8 +14,9 @@ namespace {
 class CrossEntropyLoss : public Loss {
  public:
   explicit CrossEntropyLoss(const Config& config)
-      : weight_(config.get("loss_weight", 1.0)),
-        temperature_(config.get("temperature", 1.0)),
+      : source_(config),
+        weight_(read_number(config, "loss_weight", 1.0)),
+        temperature_(read_number(config, "temperature", 1.0)),
         class_weights_(config.get<std::vector<float>>("class_weight", {})),
         uses_sigmoid_(config.get_optional<bool>("use_sigmoid").value_or(false)),
         is_sum_(config.choice("reduction", {"mean", "sum"}) == "sum") {
@@ -31,22 +33,29 @@ class CrossEntropyLoss : public Loss {
 
   at::Tensor compute(const at::Tensor& scores, const at::Tensor& labels) const override {
     const at::Tensor wide = temperature_ == 1 ? scores.to(at::kFloat) : scores.to(at::kFloat) / temperature_;
-    const auto tensor_of = [&](const std::vector<float>& weights) {
-      return weights.empty() ? at::Tensor() : at::tensor(weights, wide.options());
+    const auto tensor_of = [&](const std::vector<float>& weights, const char* key) {
+      if (weights.empty()) return at::Tensor();
+      const int64_t classes = scores.size(uses_sigmoid_ ? -1 : 1);
+      if (std::ssize(weights) == classes || (uses_sigmoid_ && weights.size() == 1))
+        return at::tensor(weights, wide.options());
+      throw Error(concat(source_.where(key), ": has ", weights.size(), " numbers and the model has ", classes,
+                         " classes; give one for each class"));
     };
     at::Tensor sum;
     if (uses_sigmoid_) {
       const at::Tensor shares = class_shares(labels, scores);
-      sum = at::binary_cross_entropy_with_logits(wide, rounds_up_ ? shares.ceil() : shares, tensor_of(class_weights_),
-                                                 tensor_of(positive_weights_), at::Reduction::Sum);
+      sum = at::binary_cross_entropy_with_logits(wide, rounds_up_ ? shares.ceil() : shares,
+                                                 tensor_of(class_weights_, "class_weight"),
+                                                 tensor_of(positive_weights_, "pos_weight"), at::Reduction::Sum);
     } else {
       const at::Tensor targets = are_shares(labels, scores) ? labels.to(at::kFloat) : class_indices(labels, scores);
-      sum = at::cross_entropy_loss(wide, targets, tensor_of(class_weights_), at::Reduction::Sum);
+      sum = at::cross_entropy_loss(wide, targets, tensor_of(class_weights_, "class_weight"), at::Reduction::Sum);
     }
     return sum * (weight_ / static_cast<double>(is_sum_ ? 1 : averages_classes_ ? scores.numel() : scores.size(0)));
   }
 
  private:
+  Config source_;
   double weight_;
   double temperature_;
   std::vector<float> class_weights_;
@@ -76,6 +85,8 @@ class LabelSmoothLoss final : public CrossEntropyLoss {
     if (share_ == 0) return CrossEntropyLoss::compute(scores, labels);
     const at::Tensor shares = class_shares(labels, scores);
     if (mode_ == "multi_label") return CrossEntropyLoss::compute(scores, (shares > 0) * (1 - 2 * share_) + share_);
+    if (mode_ == "others" && classes == 1)
+      throw Error("label smoothing needs a second class; raise num_classes, or set the smoothing to 0");
     const double each = share_ / static_cast<double>(mode_ == "others" ? classes - 1 : classes);
     return CrossEntropyLoss::compute(scores, shares * (1 - each * static_cast<double>(classes)) + each);
   }

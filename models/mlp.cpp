@@ -16,7 +16,8 @@ class Mlp final : public Model {
  public:
   struct Options {
     explicit Options(const Config& config)
-        : dims(config.get<std::vector<int64_t>>("dims")),
+        : source(config),
+          dims(config.get<std::vector<int64_t>>("dims")),
           activation(read_activation(config.section("act_cfg"), "ReLU")),
           has_norm(config.has("norm_cfg")),
           norm(config.section("norm_cfg"), {"BN1d", "SyncBN"}),
@@ -25,6 +26,7 @@ class Mlp final : public Model {
                      "must be two or more widths of at least 1");
     }
 
+    Config source;
     std::vector<int64_t> dims;
     Layer activation;
     bool has_norm;
@@ -33,6 +35,23 @@ class Mlp final : public Model {
   };
 
   explicit Mlp(const Options& options) : width_(options.dims.front()) {
+    allocate_weights(options.source, [&] { add_steps(options); });
+  }
+
+  Losses loss(const Batch& batch) override {
+    const at::Tensor scores = forward(field_of(batch, "inputs"));
+    return {{"loss", at::cross_entropy_loss(scores, class_indices(field_of(batch, "labels"), scores))}};
+  }
+
+  at::Tensor predict(const Batch& batch) override { return forward(field_of(batch, "inputs")).softmax(1); }
+
+  /// Names are "layers.i.x" and "norms.i.x".
+  std::optional<LayerDepth> layer_depth(const std::string& parameter) const override {
+    return LayerDepth{std::stoi(split(parameter, '.').at(1)), static_cast<int>(steps_.size())};
+  }
+
+ private:
+  void add_steps(const Options& options) {
     Module& layers = add_group(*this, "layers");
     Module& norms = add_group(*this, "norms");
     std::vector<Layer> steps;
@@ -54,22 +73,8 @@ class Mlp final : public Model {
     }
   }
 
-  Losses loss(const Batch& batch) override {
-    const at::Tensor scores = forward(batch.at("inputs"));
-    return {{"loss", at::cross_entropy_loss(scores, class_indices(batch.at("labels"), scores))}};
-  }
-
-  at::Tensor predict(const Batch& batch) override { return forward(batch.at("inputs")).softmax(1); }
-
-  /// Names are "layers.i.x" and "norms.i.x".
-  std::optional<LayerDepth> layer_depth(const std::string& parameter) const override {
-    return LayerDepth{std::stoi(split(parameter, '.').at(1)), static_cast<int>(steps_.size())};
-  }
-
- private:
   at::Tensor forward(const at::Tensor& inputs) {
-    at::Tensor x = inputs.dim() == 2 ? inputs : inputs.reshape({inputs.size(0), -1});
-    if (!x.is_floating_point()) x = x.to(at::kFloat);
+    at::Tensor x = as_float(inputs.dim() == 1 ? inputs.unsqueeze(1) : inputs.flatten(1));
     if (x.size(1) != width_) {
       throw Error(
           concat("a sample has ", x.size(1), " features and the MLP's dims start with ", width_, "; make them equal"));

@@ -5,7 +5,7 @@
 #include <ATen/ATen.h>
 
 #include <hookline/core/log.h>
-#include <hookline/models/layers.h>
+#include <hookline/models/options.h>
 
 namespace hookline {
 
@@ -13,8 +13,8 @@ Preprocessor::Preprocessor(const Config& config)
     : mean_(config.get<std::vector<float>>("mean", {})),
       std_(config.get<std::vector<float>>("std", {})),
       to_rgb_(config.get("to_rgb", false)),
-      size_multiple_(read_count(config, "pad_size_divisor", 1)),
-      pad_value_(config.get("pad_value", 0.0)) {
+      size_multiple_(read_count(config, "pad_size_divisor", 1, /*most=*/4096)),
+      pad_value_(read_number(config, "pad_value", 0.0)) {
   config.choice("type", {"ClsDataPreprocessor"});
   if (config.get("to_onehot", false))
     log_warning(config.where("to_onehot"), ": has no effect; the losses make such rows when they need them");
@@ -28,7 +28,7 @@ at::Tensor Preprocessor::operator()(const at::Tensor& images) const {
                        " x H x W, got ", images.sizes(),
                        "; end the pipeline with PackInputs, and give a mean for each channel"));
   }
-  at::Tensor result = at::empty_like(images, c10::promoteTypes(images.scalar_type(), at::kFloat));
+  at::Tensor result = at::empty_like(images, at::kFloat);
   // A channel at a time: broadcasting over three channels that lie side by side would loop over three elements.
   for (int64_t channel = 0; channel < images.size(1); ++channel) {
     const at::Tensor plane = result.select(1, channel);

@@ -18,7 +18,7 @@ Lamb::Lamb(const Config& config)
                     .number("eps", 1e-6)
                     .number("weight_decay", 0.01)
                     .flag("grad_averaging", true)
-                    .number("max_grad_norm", 1)
+                    .number("max_grad_norm", 1, /*most=*/INFINITY)
                     .flag("trust_clip")
                     .flag("always_adapt")
                     .done()) {

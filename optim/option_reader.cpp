@@ -6,9 +6,10 @@
 
 namespace hookline {
 
-OptionReader& OptionReader::number(const char* key, std::optional<double> fallback) {
+OptionReader& OptionReader::number(const char* key, std::optional<double> fallback, double most) {
   const double number = fallback ? config_.get(key, *fallback) : config_.get<double>(key);
   config_.require(number >= 0, key, "must not be negative");
+  config_.require(number <= most, key, concat("is too large for fp32; keep it below ", most));
   options_.set(key, number);
   return *this;
 }

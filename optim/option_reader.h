@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <utility>
 
 #include <hookline/core/config.h>
@@ -11,8 +12,9 @@ class OptionReader {
  public:
   explicit OptionReader(Config config) : config_(std::move(config)) {}
 
-  /// A number that is not negative. Without a fallback, it is required.
-  OptionReader& number(const char* key, std::optional<double> fallback = std::nullopt);
+  /// A number that is not negative. Without a fallback, it is required. Updates are computed in fp32.
+  OptionReader& number(const char* key, std::optional<double> fallback = std::nullopt,
+                       double most = std::numeric_limits<float>::max());
   OptionReader& flag(const char* key, bool fallback = false);
   OptionReader& betas();
   /// "momentum", "dampening" and "nesterov".

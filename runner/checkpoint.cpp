@@ -10,43 +10,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool has_tensors(const Value& value) {
-  return value.is(Value::Kind::dict) &&
-         std::ranges::any_of(value.dict(), [](const Dict::Item& item) { return item.second.is(Value::Kind::tensor); });
-}
-
-/// DataParallel and DistributedDataParallel put this before every name.
-Dict without_wrapper_prefix(const Dict& weights) {
-  constexpr std::string_view kPrefix = "module.";
-  if (!std::ranges::all_of(weights, [&](const Dict::Item& item) { return item.first.starts_with(kPrefix); }))
-    return weights;
-  Dict stripped;
-  for (const auto& [name, weight] : weights) stripped.set(name.substr(kPrefix.size()), weight);
-  return stripped;
-}
-
 double number_or_zero(const Value& value) { return value.is_number() ? value.real() : 0; }
 
 }  // namespace
-
-Checkpoint Checkpoint::read(const fs::path& file) {
-  const Value root = read_pth(file);
-  for (const char* key : {"state_dict", "model", "model_state_dict"}) {
-    if (!has_tensors(root.get(key))) continue;
-    const Dict& weights = root.at(key).dict();
-    // Our own names are the model's, even if it has a child called "module".
-    Checkpoint checkpoint{.state_dict = root.get("hookline").is_null() ? without_wrapper_prefix(weights) : weights,
-                          .optimizer = root.get("optimizer"),
-                          .other = root.dict()};
-    if (root.get("meta").is(Value::Kind::dict)) checkpoint.meta = root.at("meta").dict();
-    for (const char* taken : {key, "meta", "optimizer"}) checkpoint.other.erase(taken);
-    return checkpoint;
-  }
-  if (has_tensors(root)) return {.state_dict = without_wrapper_prefix(root.dict())};
-  throw Error(concat(file.string(),
-                     ": holds no weights at its top or under \"state_dict\"; if it is a whole pickled "
-                     "model, save model.state_dict() instead"));
-}
 
 Value Checkpoint::to_value() const {
   Dict root{{"meta", meta}, {"state_dict", state_dict}};

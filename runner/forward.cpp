@@ -3,6 +3,7 @@
 #include <ATen/TensorOperators.h>
 
 #include <hookline/core/scope_exit.h>
+#include <hookline/core/torch_errors.h>
 #include <hookline/runner/runner_impl.h>
 
 namespace hookline {
@@ -14,6 +15,14 @@ at::Tensor mean_of(const at::Tensor& tensor) {
 }
 
 void add_to(at::Tensor& sum, const at::Tensor& term) { sum = sum.defined() ? sum + term : term; }
+
+/// For an operator's complaint in a user's own model, whose options we do not know.
+std::string advice_on_batch(const Batch& batch) {
+  std::vector<std::string> fields;
+  for (const auto& [name, field] : batch)
+    fields.push_back(concat(in_quotes(name), " of ", field.scalar_type(), ' ', field.sizes()));
+  return concat("; the batch has ", join(fields), ", so make the sizes under model and the dataset's pipeline agree");
+}
 
 }  // namespace
 
@@ -48,7 +57,9 @@ void Runner::Impl::run_model(const std::function<void()>& forward) {
     }
     strategy->after_forward();
   } catch (...) {
-    rethrow_with_context("the model failed at " + runner.position());
+    const std::string context = "the model failed at " + runner.position();
+    if (!is_unexplained_torch_error(std::current_exception())) rethrow_with_context(context);
+    std::throw_with_nested(Error(concat(context, ": ", message_of(std::current_exception()), advice_on_batch(batch))));
   }
 }
 

@@ -1,9 +1,13 @@
 // Starting from weights that were trained elsewhere.
 
 #include <algorithm>
+#include <regex>
 
+#include <hookline/core/json.h>
+#include <hookline/core/position_embedding.h>
 #include <hookline/formats/download.h>
 #include <hookline/runner/runner_impl.h>
+#include <hookline/runner/weight_names.h>
 
 namespace hookline {
 namespace {
@@ -18,6 +22,53 @@ Checkpoint read_weights(const std::string& source) {
   }
 }
 
+/// Our config is a value, and mmcv's, EasyCV's and mmengine's are text.
+std::string saved_config_text(const Checkpoint& checkpoint) {
+  if (const Value* own = checkpoint.other.find("hookline")) return to_json(own->get("config").get("model"));
+  for (const char* key : {"config", "cfg"}) {
+    const Value* saved = checkpoint.meta.find(key);
+    if (saved != nullptr) return saved->is(Value::Kind::text) ? saved->text() : to_json(*saved);
+  }
+  return "";
+}
+
+std::vector<Grid> saved_image_sizes(const Checkpoint& checkpoint) {
+  constexpr size_t kLongestSetting = 200;
+  const std::regex setting(R"(^img_size['"]?\s*[=:]\s*[(\[]?\s*(\d{1,5})(?:\s*,\s*(\d{1,5}))?)");
+  const std::string text = saved_config_text(checkpoint);
+  std::vector<Grid> sizes;
+  for (size_t at = 0; (at = text.find("img_size", at)) != std::string::npos; ++at) {
+    const std::string piece = text.substr(at, kLongestSetting);
+    if (std::smatch sides; std::regex_search(piece, sides, setting))
+      sizes.push_back({std::stoi(sides[1]), std::stoi(sides[sides[2].matched ? 2 : 1])});
+  }
+  return sizes;
+}
+
+/// Weights from the checkpoint, under the model's names and in its shapes as far as it can adapt them.
+Dict fitted_to(const Model& model, const Dict& weights, const Checkpoint& checkpoint) {
+  Dict fitted = under_names_of(model, weights);
+  for (const auto& item : model.named_modules("", /*include_self=*/false)) {
+    if (const auto* module = dynamic_cast<const HasPositionEmbedding*>(item.value().get()))
+      module->resize_positions(fitted, item.key() + ".", saved_image_sizes(checkpoint));
+  }
+  model.adapt_weights(fitted);
+  return fitted;
+}
+
+/// The prefix may have wrappers that the file's names have lost, or lack some that they have.
+Dict select_part(const Dict& found, const PretrainedWeights& wanted) {
+  const bool is_literal =
+      std::ranges::any_of(found, [&](const Dict::Item& item) { return item.first.starts_with(wanted.prefix); });
+  const std::string prefix = is_literal ? wanted.prefix : without_wrappers(wanted.prefix);
+  Dict weights;
+  for (const auto& [saved_name, weight] : found) {
+    const std::string name = is_literal ? saved_name : without_wrappers(saved_name);
+    if (name.starts_with(prefix)) weights.set(wanted.part + name.substr(prefix.size()), weight);
+  }
+  return weights;
+}
+
 }  // namespace
 
 /// An EMA hook may keep its second set of weights among the model's.
@@ -30,12 +81,9 @@ WeightMismatch Runner::Impl::compare_weights(const Dict& state_dict) const {
 
 void Runner::Impl::load_part(const PretrainedWeights& wanted) {
   if (wanted.checkpoint.empty()) throw ConfigError("is empty; name a file or a URL, or remove the init_cfg");
-  const Dict found = read_weights(wanted.checkpoint).state_dict;
-  Dict weights;
-  for (const auto& [name, weight] : found) {
-    if (name.starts_with(wanted.prefix)) weights.set(wanted.part + name.substr(wanted.prefix.size()), weight);
-  }
-  model->adapt_weights(weights);
+  const Checkpoint loaded = read_weights(wanted.checkpoint);
+  const Dict& found = loaded.state_dict;
+  const Dict weights = fitted_to(*model, select_part(found, wanted), loaded);
   WeightMismatch mismatch = compare_weights(weights);
   std::erase_if(mismatch.missing, [&](const std::string& name) { return !name.starts_with(wanted.part); });
   if (mismatch.matched == 0) {
@@ -66,7 +114,7 @@ void Runner::load_pretrained() { impl_->load_pretrained({}); }
 
 Dict Runner::load_weights(const std::filesystem::path& file, MissingWeights missing) {
   Checkpoint loaded = read_weights(file);
-  model().adapt_weights(loaded.state_dict);
+  loaded.state_dict = fitted_to(model(), loaded.state_dict, loaded);
   const WeightMismatch mismatch = impl_->compare_weights(loaded.state_dict);
   const bool is_whole = mismatch.missing.empty() && mismatch.misshapen.empty();
   if (mismatch.matched == 0 || (missing == MissingWeights::refuse && !is_whole)) {

@@ -35,11 +35,15 @@ class LeNet5 final : public Backbone {
 
   at::Tensor forward(const at::Tensor& images) override {
     if (images.dim() != 4 || images.size(1) != 1 || images.size(2) < 32 || images.size(3) < 32) {
-      throw Error(concat("LeNet5 takes batches of N x 1 x 32 x 32, got ", images.sizes(),
-                         "; put Resize and ImageToTensor in the pipeline"));
+      throw Error(
+          concat("LeNet5 takes batches of N x 1 x 32 x 32, got ", images.sizes(),
+                 "; load the images with color_type \"grayscale\", and put Resize and ImageToTensor in the pipeline"));
     }
     const at::Tensor features = features_->forward(images).flatten(1);
-    return classifier_ ? classifier_->forward(features) : features;
+    if (!classifier_) return features;
+    if (features.size(1) == 120) return classifier_->forward(features);
+    throw Error(concat("LeNet5 with num_classes takes images of 32 x 32, got ", images.sizes(),
+                       "; set the pipeline's Resize to 32"));
   }
 
   std::optional<int64_t> classes() const override {

@@ -20,6 +20,7 @@ class MobileNetV2 final : public StagedBackbone {
           has_flat_names(config.choice("naming", {"nested", "flat"}) == "flat"),
           norm(read_image_norm(config)),
           activation(read_activation(config.section("act_cfg"), "ReLU6")) {
+      has_in_channels = false;
       config.require(width > 0 && width <= 100, "widen_factor", "must be above 0 and at most 100");
       config.require(frozen_stages <= std::ssize(kStages), "frozen_stages", "must be at most 7");
     }

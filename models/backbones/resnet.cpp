@@ -37,10 +37,10 @@ struct ResNetOptions : StagedBackbone::Options {
         groups(read_count(config, "groups", 1)),
         width_per_group(read_count(config, "width_per_group", 4)),
         se_ratio(config.get_optional<Config>("se_ratio") ? read_count(config, "se_ratio") : 0),
-        stages(config.get("num_stages", 4)),
+        stages(static_cast<int>(read_count(config, "num_stages", 4, 4))),
         out_index(read_out_index(config, stages)),
-        strides(config.get<Numbers>("strides", {1, 2, 2, 2})),
-        dilations(config.get<Numbers>("dilations", {1, 1, 1, 1})),
+        strides(read_steps(config, "strides", {1, 2, 2, 2}, stages)),
+        dilations(read_steps(config, "dilations", {1, 1, 1, 1}, stages)),
         strides_early(config.choice("style", {"pytorch", "caffe"}) == "caffe"),
         has_deep_stem(config.get("deep_stem", false)),
         has_small_stem(config.get("small_stem", false)),
@@ -50,11 +50,7 @@ struct ResNetOptions : StagedBackbone::Options {
         ramps_drop_path(config.get("use_dpr_linspace", true)),
         has_flat_names(config.choice("naming", {"nested", "flat"}) == "flat"),
         norm(read_image_norm(config)) {
-    config.require(stages >= 1 && stages <= 4, "num_stages", "must be from 1 to 4");
-    for (const auto& [key, list] : {std::pair{"strides", strides}, {"dilations", dilations}}) {
-      config.require(std::ssize(list) >= stages && std::ranges::min(list) >= 1, key,
-                     "must have a number of at least 1 for each stage");
-    }
+    config.require(!has_deep_stem || stem_channels >= 2, "stem_channels", "must be at least 2 with deep_stem");
     config.require(frozen_stages <= stages, "frozen_stages", concat("must be at most ", stages));
     config.require(has_bottlenecks || (groups == 1 && se_ratio == 0), "depth", "must be 50 or more for ResNeXt and SE");
     config.require(!has_deep_stem || !has_small_stem, "deep_stem", "does not go with the stem for CIFAR; remove it");
@@ -169,7 +165,7 @@ class ResNet final : public StagedBackbone {
     int64_t width = block.outputs / options_.expansion;
     if (!options_.has_bottlenecks)
       return {{block.inputs, width, 3, block.stride, block.dilation}, {width, block.outputs, 3}};
-    if (options_.groups > 1) width = options_.groups * options_.width_per_group * width / options_.base_channels;
+    if (options_.groups > 1) width = options_.groups * options_.width_per_group * (width / options_.base_channels);
     return {{block.inputs, width, 1, options_.strides_early ? block.stride : 1},
             {width, width, 3, options_.strides_early ? 1 : block.stride, block.dilation, options_.groups},
             {width, block.outputs}};

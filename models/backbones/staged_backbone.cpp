@@ -16,12 +16,18 @@ StagedBackbone::Options::Options(const Config& config, const Value& usual_init)
 }
 
 StagedBackbone::StagedBackbone(const Options& options, int64_t channels)
-    : Backbone(options.initializer), channels_(channels), classes_(options.classes), norm_eval_(options.norm_eval) {}
+    : Backbone(options.initializer),
+      channels_(channels),
+      classes_(options.classes),
+      norm_eval_(options.norm_eval),
+      has_in_channels_(options.has_in_channels) {}
 
 at::Tensor StagedBackbone::forward(const at::Tensor& images) {
   if (images.dim() != 4 || images.size(1) != channels_) {
     throw Error(concat("the backbone takes batches of N x ", channels_, " x H x W, got ", images.sizes(),
-                       "; end the pipeline with ImageToTensor or PackInputs, or correct in_channels"));
+                       "; end the pipeline with ImageToTensor or PackInputs, and ",
+                       has_in_channels_ ? "set the backbone's in_channels to the images' channels"
+                                        : "load the images in colour, with color_type \"color\""));
   }
   at::Tensor x = images;
   for (const Layer& layer : layers_) x = layer(x);

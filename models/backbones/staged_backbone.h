@@ -18,6 +18,8 @@ class StagedBackbone : public Backbone {
     bool with_cp;
     /// Above 0 if the backbone ends in a classifier of its own.
     int64_t classes;
+    /// Whether the config can set the images' channels.
+    bool has_in_channels = true;
   };
 
   at::Tensor forward(const at::Tensor& images) override;
@@ -39,6 +41,7 @@ class StagedBackbone : public Backbone {
   int64_t channels_;
   int64_t classes_;
   bool norm_eval_;
+  bool has_in_channels_;
 };
 
 /// The last of `out_indices`, from 0 to `count` - 1, which is the one that a head uses. Negative ones count from the

@@ -16,18 +16,16 @@ class Vgg final : public StagedBackbone {
         : StagedBackbone::Options(
               config, List{kaiming_convolutions(), Dict{{"type", "Normal"}, {"layer", "Linear"}, {"std", 0.01}}}),
           depth(config.get<int>("depth")),
-          stages(config.get("num_stages", 5)),
+          stages(static_cast<int>(read_count(config, "num_stages", 5, 5))),
           out_index(read_out_index(config, stages + (classes > 0 ? 1 : 0))),
-          dilations(config.get<std::vector<int64_t>>("dilations", {1, 1, 1, 1, 1})),
+          dilations(read_steps(config, "dilations", {1, 1, 1, 1, 1}, stages)),
           has_norm(config.has("norm_cfg")),
           norm(read_image_norm(config)),
           activation(read_activation(config.section("act_cfg"), "ReLU")),
           rounds_up(config.get("ceil_mode", false)),
           has_last_pool(config.get("with_last_pool", true)) {
       config.require(depth == 11 || depth == 13 || depth == 16 || depth == 19, "depth", "must be 11, 13, 16 or 19");
-      config.require(stages >= 1 && stages <= 5, "num_stages", "must be from 1 to 5");
-      config.require(std::ssize(dilations) >= stages && std::ranges::min(dilations) >= 1, "dilations",
-                     "must have a number of at least 1 for each stage");
+      has_in_channels = false;
       config.require(frozen_stages <= stages, "frozen_stages", concat("must be at most ", stages));
     }
 
@@ -58,8 +56,7 @@ class Vgg final : public StagedBackbone {
         if (stage < options.frozen_stages) freeze(added);
       }
       if (options.has_last_pool || stage + 1 < options.stages)
-        layers.emplace_back(
-            [rounds_up = options.rounds_up](const at::Tensor& x) { return at::max_pool2d(x, 2, 2, 0, 1, rounds_up); });
+        layers.push_back(pooling_after(stage, options.rounds_up));
       if (stage <= options.out_index || options.classes > 0) append(chain(layers));
     }
     if (options.classes > 0) add_classifier(options.classes);
@@ -68,11 +65,25 @@ class Vgg final : public StagedBackbone {
   bool prefers_channels_last() const override { return true; }
 
  private:
+  static Layer pooling_after(int stage, bool rounds_up) {
+    return [=](const at::Tensor& x) {
+      if (rounds_up || std::min(x.size(2), x.size(3)) >= 2) return at::max_pool2d(x, 2, 2, 0, 1, rounds_up);
+      throw Error(concat("the images are too small for VGG, whose stage ", stage + 1, " cannot halve ", x.size(2),
+                         " x ", x.size(3),
+                         " pixels; Resize them to 32 or more, or set the backbone's ceil_mode to true"));
+    };
+  }
+
   void add_classifier(int64_t outputs) {
     constexpr int64_t kFeatures = int64_t{512} * 7 * 7;
     constexpr int64_t kHidden = 4096;
     Module& classifier = add_group(*this, "classifier");
-    append([](const at::Tensor& x) { return x.flatten(1); });
+    append([](const at::Tensor& x) {
+      if (x[0].numel() == kFeatures) return x.flatten(1);
+      throw Error(concat("VGG's classifier takes 512 x 7 x 7 features, and got a batch of shape ", x.sizes(),
+                         "; Resize the images to 224 and keep all five stages, or remove the backbone's num_classes "
+                         "and use a GlobalAveragePooling neck and a LinearClsHead"));
+    });
     for (const auto& [name, inputs] : {std::pair{"0", kFeatures}, {"3", kHidden}}) {
       const Layer linear = add_linear(classifier, name, inputs, kHidden);
       append(chain({as_block(*classifier.children().back(), linear), at::relu, dropout(classifier, 0.5)}));

@@ -1,6 +1,7 @@
 // The Vision Transformer (Dosovitskiy et al., 2021), and DeiT's two forms of it (Touvron et al., 2021 and 2022).
 
 #include <cmath>
+#include <set>
 
 #include <torch/nn/init.h>
 #include <torch/nn/modules/conv.h>
@@ -12,7 +13,14 @@
 namespace hookline {
 namespace {
 
-class VisionTransformer final : public StagedBackbone {
+/// Undefined unless the entry is a tensor of so many dimensions, with elements.
+at::Tensor tensor_in(const Dict& state_dict, const std::string& name, int64_t dimensions) {
+  const Value* saved = state_dict.find(name);
+  if (saved == nullptr || !saved->is(Value::Kind::tensor)) return {};
+  return saved->tensor().dim() == dimensions && saved->tensor().numel() > 0 ? saved->tensor() : at::Tensor();
+}
+
+class VisionTransformer final : public StagedBackbone, public HasPositionEmbedding {
  public:
   explicit VisionTransformer(const VitOptions& options)
       : StagedBackbone(options, options.channels), options_(options), width_(options.blocks.front().width) {
@@ -61,18 +69,31 @@ class VisionTransformer final : public StagedBackbone {
     }
   }
 
-  /// Resizes position embeddings that were learned at another image size.
   void adapt_weights(Dict& state_dict, const std::string& prefix) const override {
-    const Value* saved = state_dict.find(prefix + "pos_embed");
-    if (saved == nullptr || !saved->is(Value::Kind::tensor)) return;
-    const at::Tensor rows = saved->tensor();
-    if (rows.sizes() == positions_.sizes() || rows.dim() != 3 || rows.size(2) != width_) return;
+    resize_positions(state_dict, prefix, {});
+  }
+
+  void resize_positions(Dict& state_dict, const std::string& prefix,
+                        const std::vector<Grid>& image_sizes) const override {
+    const at::Tensor rows = tensor_in(state_dict, prefix + "pos_embed", 3);
+    if (!rows.defined() || rows.size(0) != 1 || rows.size(2) != width_) return;
+    const at::Tensor kernel =
+        tensor_in(state_dict, concat(prefix, "patch_embed.", projection_name(), ".weight"), /*dimensions=*/4);
+    std::set<Grid> grids;
+    for (const Grid& image : image_sizes)
+      grids.insert(count_patches(image, kernel.defined() ? Grid{kernel.size(2), kernel.size(3)} : options_.patch));
+    std::erase_if(grids, [&](const Grid& grid) { return !is_grid_of(rows, grid); });
+    const bool is_known = grids.size() == 1;
     const auto side = static_cast<int64_t>(std::sqrt(rows.size(1)));
-    const int64_t their_extra = rows.size(1) - side * side;
-    if (their_extra != placed_tokens() && (their_extra != 1 || options_.has_class_token)) return;
+    const Grid from = is_known ? *grids.begin() : Grid{side, side};
+    if (rows.sizes() == positions_.sizes() && (!is_known || from == options_.grid)) return;
+    if (!is_grid_of(rows, from)) return;
     state_dict.set(prefix + "pos_embed",
-                   resized(rows.slice(1, their_extra - placed_tokens()), {side, side}, options_.grid));
-    log_info("Resized ", prefix, "pos_embed from ", rows.sizes(), " to ", positions_.sizes());
+                   resized(rows.slice(1, rows.size(1) - from[0] * from[1] - placed_tokens()), from, options_.grid));
+    log_line(is_known ? LogLevel::info : LogLevel::warning,
+             concat("Resized ", prefix, "pos_embed from ", from[0], " x ", from[1], " to ", options_.grid[0], " x ",
+                    options_.grid[1], " patches",
+                    is_known ? "" : "; the file does not give its img_size, so a square was assumed"));
   }
 
   bool prefers_channels_last() const override { return true; }
@@ -91,6 +112,14 @@ class VisionTransformer final : public StagedBackbone {
  private:
   int64_t placed_tokens() const { return options_.places_extra_tokens ? std::ssize(extra_tokens_) : 0; }
 
+  const char* projection_name() const { return options_.has_flat_names ? "proj" : "projection"; }
+
+  /// A model without a class token drops the row that a file has for one.
+  bool is_grid_of(const at::Tensor& rows, const Grid& grid) const {
+    const int64_t extra = rows.size(1) - grid[0] * grid[1];
+    return extra < rows.size(1) && (extra == placed_tokens() || (extra == 1 && !options_.has_class_token));
+  }
+
   /// Returns the dropout that follows them.
   Layer add_embeddings() {
     const bool is_distilled = options_.kind == VitKind::distilled;
@@ -102,7 +131,7 @@ class VisionTransformer final : public StagedBackbone {
     Module& owner = add_group(*this, "patch_embed");
     const at::IntArrayRef patch = options_.patch;
     projection_ = owner.register_module(
-        options_.has_flat_names ? "proj" : "projection",
+        projection_name(),
         torch::nn::Conv2d(
             torch::nn::Conv2dOptions(options_.channels, width_, patch).stride(patch).bias(!options_.has_pre_norm)));
     // With a classifier of its own, the dropout stands before that instead.

@@ -55,7 +55,7 @@ Grid read_grid(const Config& config, const char* key, int64_t fallback) {
 std::vector<TransformerBlock> read_blocks(const Config& config, VitKind kind, bool has_flat_names) {
   const VitSize size = read_arch(config, kind);
   const bool scales = config.get("use_layer_scale", kind == VitKind::deit3 || config.has("layer_scale_init_value"));
-  const double layer_scale = config.get("layer_scale_init_value", 1e-5);
+  const double layer_scale = read_number(config, "layer_scale_init_value", 1e-5);
   const Config per_layer = config.section("layer_cfgs");
   const Config norm = config.section("norm_cfg");
   TransformerBlock block{
@@ -74,7 +74,7 @@ std::vector<TransformerBlock> read_blocks(const Config& config, VitKind kind, bo
   const bool ramps = config.get("use_dpr_linspace", true);
   const int64_t hydra_layers = config.get<int64_t>("hydra_attention_layers", 0);
   config.require(hydra_layers >= 0 && hydra_layers <= size.layers, "hydra_attention_layers",
-                 "must be at most the depth");
+                 concat("must be from 0 to the depth, ", size.layers));
   std::vector<TransformerBlock> blocks;
   for (int64_t i = 0; i < size.layers; ++i) {
     const double way = static_cast<double>(i) / static_cast<double>(std::max<int64_t>(size.layers - 1, 1));
@@ -101,8 +101,9 @@ VitOptions::VitOptions(const Config& config, VitKind kind)
   blocks = read_blocks(config, kind, has_flat_names);
   out_index = read_out_index(config, static_cast<int>(blocks.size()));
   places_extra_tokens = config.get("pos_embed_has_cls", kind != VitKind::deit3);
-  const Grid image = read_grid(config, "img_size", 224);
-  grid = {(image[0] + patch[0] - 1) / patch[0], (image[1] + patch[1] - 1) / patch[1]};
+  grid = count_patches(read_grid(config, "img_size", 224), patch);
+  config.require(classes == 0 || out_type != "featmap", "out_type",
+                 "must be cls_token or avg_featmap in a backbone with num_classes");
   config.require(has_class_token || (out_type != "cls_token" && kind != VitKind::distilled), "with_cls_token",
                  "must be true, unless out_type is another than cls_token");
   config.require(frozen_stages <= std::ssize(blocks), "frozen_stages", concat("must be at most ", blocks.size()));

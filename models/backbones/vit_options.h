@@ -1,7 +1,6 @@
 #pragma once
 
-#include <array>
-
+#include <hookline/core/position_embedding.h>
 #include <hookline/models/backbones/staged_backbone.h>
 #include <hookline/models/backbones/transformer_block.h>
 
@@ -9,8 +8,10 @@ namespace hookline {
 
 enum class VitKind : uint8_t { plain, distilled, deit3 };
 
-/// Rows and columns.
-using Grid = std::array<int64_t, 2>;
+/// Those at the right and lower edges are padded.
+inline Grid count_patches(const Grid& image, const Grid& patch) {
+  return {(image[0] + patch[0] - 1) / patch[0], (image[1] + patch[1] - 1) / patch[1]};
+}
 
 struct VitOptions : StagedBackbone::Options {
   VitOptions(const Config& config, VitKind kind);

@@ -5,6 +5,7 @@
 
 #include <torch/nn/modules/batchnorm.h>
 
+#include <hookline/core/log.h>
 #include <hookline/formats/pt2.h>
 #include <hookline/parallel/stand_in.h>
 #include <hookline/parallel/sync_batch_norm.h>
@@ -121,6 +122,23 @@ class ModuleTree {
   std::unordered_map<const void*, const Block*> block_of_;
 };
 
+/// The run's precision speaks only of fp32 weights.
+void report_other_types(const std::filesystem::path& file, const nn::Module& owner) {
+  OrderedMap<std::vector<std::string>> names_by_type;
+  bool trains_in_half = false;
+  for (const auto& item : owner.named_parameters()) {
+    const at::Tensor& weight = item.value();
+    if (weight.scalar_type() == at::kFloat) continue;
+    names_by_type[c10::toString(weight.scalar_type())].push_back(item.key());
+    trains_in_half = trains_in_half || (weight.requires_grad() && c10::isReducedFloatingType(weight.scalar_type()));
+  }
+  for (const auto& [type, names] : names_by_type)
+    log_info(file.string(), ": these weights are ", type, ", whatever the run's precision: ", join(names, ", ", 3));
+  if (!trains_in_half) return;
+  log_warning(file.string(), ": trains half-precision weights with no fp32 masters, so small updates are lost; export ",
+              "module.float(), and choose the precision with opt_level and dtype");
+}
+
 }  // namespace
 
 Export::Export(const std::filesystem::path& file, nn::Module& owner) : file_(file), owner_(owner) {
@@ -141,6 +159,7 @@ Export::Export(const std::filesystem::path& file, nn::Module& owner) : file_(fil
     };
     training_ = read(training, "train");
     evaluation_ = read(archive.program("eval"), "eval");
+    report_other_types(file, owner);
   } catch (...) {
     rethrow_with_context(file.string());
   }
@@ -151,7 +170,11 @@ TensorMap Export::run(const Batch& batch) const {
   try {
     const Value& mode = description_.at(is_training ? "train" : "eval");
     if (count_samples(batch) < mode.at("smallest_batch").integer())
-      throw Error("its graph is wrong for a batch of one; set drop_last, or choose another batch size");
+      throw Error(is_training
+                      ? "it cannot train on a batch of one; set drop_last to true in train_dataloader, which skips an "
+                        "epoch's short last batch, and keep the batch size above 1"
+                      : "it cannot evaluate a batch of one; choose a batch size that leaves no single sample "
+                        "over, or set drop_last to true in that loader");
     const std::vector<at::Tensor> results = (is_training ? training_ : evaluation_).run(batch);
     TensorMap outputs;
     for (size_t i = 0; i < results.size(); ++i) outputs.set(mode.at("outputs").list().at(i).text(), results[i]);

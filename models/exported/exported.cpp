@@ -2,6 +2,7 @@
 
 #include <hookline/models/builtins.h>
 #include <hookline/models/exported/export.h>
+#include <hookline/models/layers.h>
 #include <hookline/models/parts.h>
 
 namespace hookline {
@@ -22,12 +23,17 @@ class ExportedBackbone final : public Backbone {
  public:
   using Options = ExportOptions;
 
-  explicit ExportedBackbone(const Options& options) : Backbone(options.initializer), export_(options.file, *this) {}
+  explicit ExportedBackbone(const Options& options)
+      : Backbone(options.initializer), file_(options.file), export_(options.file, *this) {}
 
   at::Tensor forward(const at::Tensor& images) override {
     const TensorMap outputs = export_.run({{"inputs", images}});
     if (outputs.size() != 1) throw Error("a backbone gives one tensor, and this export gives " + join(outputs.keys()));
-    return outputs.begin()->second;
+    const at::Tensor& features = outputs.begin()->second;
+    if (features.is_floating_point() && features.dim() > 0 && features.size(0) == images.size(0))
+      return as_float(features);
+    throw Error(concat(file_, ": its output is ", features.scalar_type(), ' ', features.sizes(),
+                       ", and no row of features for each image; export it again, and choose the features with call="));
   }
 
   std::optional<LayerDepth> layer_depth(const std::string& parameter) const override {
@@ -38,6 +44,7 @@ class ExportedBackbone final : public Backbone {
   std::vector<std::string> no_weight_decay() const override { return export_.no_weight_decay(); }
 
  private:
+  std::string file_;
   Export export_;
 };
 

@@ -10,6 +10,7 @@
 #include <ATen/autocast_mode.h>
 
 #include <hookline/core/scope_exit.h>
+#include <hookline/models/layers.h>
 
 namespace hookline {
 namespace {
@@ -89,7 +90,7 @@ at::Tensor checked_input(const Graph::Input& input, const Batch& batch) {
   if (given->is_floating_point() && !wants_floats)
     throw Error(concat(in_quotes(input.name), " was exported as ", input.type, " and is ", given->scalar_type(),
                        "; save it as integers"));
-  return wants_floats && c10::isReducedFloatingType(given->scalar_type()) ? *given : given->to(input.type);
+  return input.type == at::kFloat ? as_float(*given) : given->to(input.type);
 }
 
 c10::IValue evaluate(const Graph::Argument& argument, const Values& values, c10::Device device) {
