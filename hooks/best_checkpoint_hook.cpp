@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include <hookline/core/paths.h>
 #include <hookline/hooks/metric_rule.h>
 
 namespace hookline {
@@ -9,7 +10,7 @@ namespace hookline {
 BestCheckpointHook::BestCheckpointHook(const Config& config)
     : config_(config),
       metric_(config.get<std::string>("save_best")),
-      fixed_file_(config.get_optional<std::string>("filename")) {
+      fixed_file_(get_optional_path(config, "filename")) {
   prefers_greater(config, metric_ == "auto" ? "accuracy" : metric_);  // So that a bad rule is found now.
 }
 

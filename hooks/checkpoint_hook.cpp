@@ -1,5 +1,6 @@
 #include <hookline/hooks/checkpoint_hook.h>
 
+#include <hookline/core/paths.h>
 #include <hookline/formats/safetensors.h>
 #include <hookline/optim/parameter_table.h>
 
@@ -14,7 +15,7 @@ CheckpointHook::CheckpointHook(const Config& config)
       max_kept_(config.get<int64_t>("max_keep_ckpts", -1)),
       saves_last_(config.get("save_last", true)),
       saves_optimizer_(config.get("save_optimizer", true)),
-      out_dir_(config.get_optional<std::string>("out_dir")),
+      out_dir_(get_optional_path(config, "out_dir")),
       exports_safetensors_(config.get("export_safetensors", false)) {
   config.require(!contains(out_dir_.value_or(""), "://"), "out_dir", "must be a local folder");
 }

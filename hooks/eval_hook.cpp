@@ -14,6 +14,15 @@ EvalHook::EvalHook(std::shared_ptr<Loader> loader, std::vector<std::shared_ptr<M
   config.require(start_ >= 0, "start", "must not be negative");
 }
 
+void EvalHook::serialize(State& state) {
+  if (is_due_ || state.is_loading()) state("is_due", is_due_);
+}
+
+// Last, when the loggers have started.
+void EvalHook::after_load_checkpoint(Runner& runner) {
+  if (is_due_) runner.on(Event::before_run, Priority::LOWEST, [this](Runner& started) { evaluate(started); });
+}
+
 void EvalHook::before_epoch(Runner& runner) {
   if (is_initial_ && runner.iter() == 0 && runner.mode() == Mode::train) evaluate(runner);
 }
@@ -22,9 +31,12 @@ void EvalHook::after_step(Runner& runner, int64_t done, bool is_last) {
   if ((done >= start_ && (done - start_) % interval_ == 0) || (is_final_ && is_last)) evaluate(runner);
 }
 
-void EvalHook::evaluate(Runner& runner) const {
+void EvalHook::evaluate(Runner& runner) {
   if (!loader_) throw Error("EvalHook needs a loader");
+  is_due_ = true;
+  if (runner.error()) return;
   runner.evaluate(*loader_, metrics_);
+  is_due_ = false;
 }
 
 }  // namespace hookline

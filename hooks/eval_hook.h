@@ -14,13 +14,15 @@ class HOOKLINE_API EvalHook : public PeriodicHook {
   EvalHook(std::shared_ptr<Loader> loader, std::vector<std::shared_ptr<Metric>> metrics, const Config& config = {});
 
   Priority default_priority() const override { return Priority::LOW; }
+  void serialize(State& state) override;
+  void after_load_checkpoint(Runner& runner) override;
   void before_epoch(Runner& runner) override;
 
  protected:
   void after_step(Runner& runner, int64_t done, bool is_last) override;
 
  private:
-  void evaluate(Runner& runner) const;
+  void evaluate(Runner& runner);
 
   std::shared_ptr<Loader> loader_;
   std::vector<std::shared_ptr<Metric>> metrics_;
@@ -28,6 +30,8 @@ class HOOKLINE_API EvalHook : public PeriodicHook {
   int64_t start_;
   bool is_initial_;
   bool is_final_;
+  /// An evaluation has failed, or the run had before it. A resume makes up for it.
+  bool is_due_ = false;
 };
 
 }  // namespace hookline

@@ -1,6 +1,7 @@
 #include <hookline/hooks/profiler_hook.h>
 
 #include <hookline/core/json.h>
+#include <hookline/core/paths.h>
 #include <hookline/formats/atomic_file.h>
 
 namespace hookline {
@@ -18,7 +19,7 @@ double microseconds(Span::Clock::duration duration) {
 ProfilerHook::ProfilerHook(const Config& config)
     : by_epoch_(config.get("by_epoch", true)),
       left_(config.get<int64_t>("profile_times", config.get<int64_t>("profile_iters", 1))),
-      file_(config.get_optional<std::string>("json_trace_path")) {
+      file_(get_optional_path(config, "json_trace_path")) {
   config.require(left_ >= 1, config.has("profile_iters") ? "profile_iters" : "profile_times", "must be at least 1");
 }
 

@@ -4,7 +4,9 @@
 
 #include <ATen/Context.h>
 
+#include <hookline/core/config_notes.h>
 #include <hookline/core/device.h>
+#include <hookline/core/paths.h>
 #include <hookline/hooks/eval_hook.h>
 #include <hookline/optim/grouping.h>
 #include <hookline/recipe/plan.h>
@@ -26,7 +28,7 @@ RunnerOptions read_runner_options(const Config& config) {
   const std::optional<int64_t> seed = config.get_optional<int64_t>("seed");
   config.require(seed.value_or(0) >= 0, "seed", "must not be negative");
   const std::string name = config.file().empty() ? "run" : config.file().stem().string();
-  RunnerOptions options{.work_dir = config.get_optional<std::string>("work_dir").value_or("work_dirs/" + name),
+  RunnerOptions options{.work_dir = get_optional_path(config, "work_dir").value_or("work_dirs/" + name),
                         .device = config.get_optional<std::string>("device").value_or("auto"),
                         .seed = seed ? *seed : std::random_device()() % (1U << 31U),
                         .channels_last = config.get_optional<bool>("channels_last")};
@@ -189,8 +191,8 @@ Recipe::Recipe(const Config& config, Registries& registries, const RecipeOptions
   attempt([&] {
     plan.is_deterministic = settings.get("deterministic", false);
     plan.benchmarks_cudnn = settings.get("cudnn_benchmark", false);
-    plan.load_from = settings.get_optional<std::string>("load_from").value_or("");
-    plan.resume_from = settings.get_optional<std::string>("resume_from").value_or("");
+    plan.load_from = get_optional_path(settings, "load_from").value_or("");
+    plan.resume_from = get_optional_path(settings, "resume_from").value_or("");
     plan.auto_resumes = settings.get("auto_resume", false);
   });
   attempt([&] { plan.workflow = read_workflow(plan.dialect == "mmengine" ? settings.without("workflow") : settings); });
@@ -213,6 +215,7 @@ Recipe::Recipe(const Config& config, Registries& registries, const RecipeOptions
     if (!options.tests && !nearest.empty() && !key.ends_with("_pipeline"))
       log_warning(config.where(key), ": is not used; did you mean ", in_quotes(nearest), "?");
   }
+  warn_of_late_variables(config);
   if (!problems.messages().empty()) throw ConfigErrors(problems.messages());
   plan.runner.config = resolve_config(config, spec, translation, seed);
 }

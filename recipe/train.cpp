@@ -7,6 +7,7 @@
 #include <hookline/core/model.h>
 #include <hookline/hooks/signal_hook.h>
 #include <hookline/optim/grouping.h>
+#include <hookline/recipe/fingerprints.h>
 #include <hookline/recipe/plan.h>
 #include <hookline/recipe/resolved_config.h>
 #include <hookline/runner/rank_values.h>
@@ -87,6 +88,7 @@ int Recipe::run(const RunnerOptions& options, const std::function<void(Runner&)>
   const auto signals = std::make_shared<SignalHook>();
   const std::unique_ptr<Runner> built = plan.build(options);
   Runner& runner = *built;
+  add_fingerprints(runner, plan.loaders, plan.registries->context.plugins);
   runner.register_hook(signals);
   runner.register_hook(std::make_shared<ResolvedConfigHook>(plan.config));
   if (prepare) prepare(runner);

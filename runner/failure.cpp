@@ -56,6 +56,7 @@ int64_t Runner::Impl::count_writes() {
 }
 
 void Runner::Impl::mark_safe_point() {
+  if (checkpoint_dir.empty()) return;
   safe_point = {.progress = progress,
                 .random_state = save_random_state(device),
                 .writes = count_writes() + count_buffer_writes(parameters),
@@ -97,8 +98,7 @@ void Runner::Impl::go_back_to(const SafePoint& point) {
 void Runner::Impl::save_after_failure() {
   if (safe_point) go_back_to(*safe_point);
   bool is_sound = false;
-  try_to("read the weights",
-         [&] { is_sound = safe_point && !checkpoint_dir.empty() && has_finite_weights(parameters); });
+  try_to("read the weights", [&] { is_sound = safe_point && has_finite_weights(parameters); });
   const auto numbers = [](auto... each) { return std::vector{static_cast<double>(each)...}; };
   const std::vector<double> place = numbers(is_sound, progress.iter, progress.epoch, progress.is_in_epoch,
                                             progress.phase, progress.phase_steps, writer.submitted());
@@ -129,7 +129,7 @@ void Runner::Impl::save_after_failure() {
       chosen.wait();
       saved = checkpoint_dir / (runner.checkpoint_name() + ".pth");
     });
-  } else if (is_wanted && is_the_writer && safe_point && !checkpoint_dir.empty()) {
+  } else if (is_wanted && is_the_writer && safe_point) {
     log_warning("The run is not saved, as ",
                 is_sound ? "some ranks' shards are lost or of another step" : "its weights are not finite");
   }

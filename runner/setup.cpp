@@ -5,6 +5,7 @@
 #include <ATen/Version.h>
 
 #include <hookline/core/json.h>
+#include <hookline/core/paths.h>
 #include <hookline/runner/rank_values.h>
 #include <hookline/runner/runner_impl.h>
 
@@ -110,7 +111,7 @@ void Runner::Impl::settle_config(bool is_same_run) {
   } else if (resumed) {
     config.set("resume_from", resumed->file.string());
   } else if (const Value& start = options.config.get("load_from"); start.is(Value::Kind::text)) {
-    config.set("load_from", previous_files->lasting_path(start.text()).string());
+    config.set("load_from", previous_files->lasting_path(expand_user(start.text())).string());
   }
   config.set("seed", seed);
   repeatable_config = config;
