@@ -109,7 +109,8 @@ void DataLoader::split(int rank, int ranks) {
 }
 
 int64_t DataLoader::share() const {
-  const int64_t length = dataset_->size() / options_.length_multiple * options_.length_multiple;
+  const int64_t rounded = dataset_->size() / options_.length_multiple * options_.length_multiple;
+  const int64_t length = rounded > 0 ? rounded : dataset_->size();
   const int64_t samples = (length + ranks_ - 1) / ranks_;
   return options_.endless ? (samples + options_.batch_size - 1) / options_.batch_size * options_.batch_size : samples;
 }

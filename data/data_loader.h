@@ -26,7 +26,7 @@ struct LoaderOptions {
   /// Each sample of the order stands so many times in a row, each with its own augmentation, and the pass is cut back
   /// to the dataset's length. This is repeated augmentation (Hoffer et al., 2020).
   int repeats = 1;
-  /// Cuts a pass down to a multiple of so many samples.
+  /// Cuts a pass down to a multiple of so many samples, unless the dataset has fewer.
   int64_t length_multiple = 1;
 };
 

@@ -46,6 +46,11 @@ void BestCheckpointHook::after_run(Runner& /*runner*/) {
 void BestCheckpointHook::after_val_epoch(Runner& runner) {
   const Scalars& metrics = runner.metrics();
   if (metrics.empty() || (metric_ == "auto" && !runner.is_evaluating())) return;
+  if (metric_ == "auto" && !tracked_.empty() && metrics.find(tracked_) == nullptr) {
+    log_warning(config_.where("save_best"), ": the evaluation no longer gives ", tracked_, ", so a new best begins");
+    tracked_ = best_file_ = "";
+    best_.reset();
+  }
   if (tracked_.empty()) {
     const std::string& first = metric_ == "auto" ? metrics.begin()->first : metric_;
     prefers_greater(config_, first);  // Throws unless the rule is known.

@@ -31,6 +31,16 @@ at::Tensor joined_statistics(const std::vector<Norm>& norms) {
   return at::cat(all);
 }
 
+void set_statistics(const std::vector<Norm>& norms, const at::Tensor& joined) {
+  int64_t offset = 0;
+  for (const Norm& norm : norms) {
+    for (const at::Tensor& statistic : norm.statistics) {
+      statistic.variable_data().copy_(joined.narrow(0, offset, statistic.numel()));
+      offset += statistic.numel();
+    }
+  }
+}
+
 }  // namespace
 
 PreciseBnHook::PreciseBnHook(const Config& config)
@@ -53,11 +63,13 @@ void PreciseBnHook::after_step(Runner& runner, int64_t done, bool /*is_last*/) {
 
   // With a momentum of 1, the running statistics are those of the last batch.
   for (const Norm& norm : norms) norm.options->momentum(1.0);
-  const ScopeExit restore([&] {
+  // A failure leaves the statistics as they were, for the checkpoint that follows it.
+  at::Tensor result = joined_statistics(norms);
+  const ScopeExit finish([&] {
     for (const Norm& norm : norms) norm.options->momentum(norm.momentum);
+    set_statistics(norms, result);
   });
-  const at::Tensor before = joined_statistics(norms);
-  const at::Tensor sum = at::zeros_like(before);
+  const at::Tensor sum = at::zeros_like(result);
   int64_t batches = 0;
   int64_t wanted = 0;
   runner.rehearse([&] {
@@ -66,15 +78,10 @@ void PreciseBnHook::after_step(Runner& runner, int64_t done, bool /*is_last*/) {
     return ++batches < wanted;
   });
   runner.world().all_reduce(sum);
-  const bool is_sound = sum.isfinite().all().item<bool>();
-  if (!is_sound) log_warning("PreciseBNHook met a batch that is not finite, so the statistics stay as they were");
-  const at::Tensor result = is_sound ? sum / (batches * runner.world_size()) : before;
-  int64_t offset = 0;
-  for (const Norm& norm : norms) {
-    for (const at::Tensor& statistic : norm.statistics) {
-      statistic.variable_data().copy_(result.narrow(0, offset, statistic.numel()));
-      offset += statistic.numel();
-    }
+  if (sum.isfinite().all().item<bool>()) {
+    result = sum / (batches * runner.world_size());
+  } else {
+    log_warning("PreciseBNHook met a batch that is not finite, so the statistics stay as they were");
   }
 }
 

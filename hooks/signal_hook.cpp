@@ -31,12 +31,6 @@ void on_signal(int number, siginfo_t* details, void* /*context*/) {
   }
 }
 
-std::string name_of(int number) {
-  const std::map<int, const char*> names{
-      {SIGTERM, "SIGTERM"}, {SIGINT, "SIGINT"}, {SIGHUP, "SIGHUP"}, {SIGUSR2, "SIGUSR2"}, {SIGXCPU, "SIGXCPU"}};
-  return names.at(number);
-}
-
 }  // namespace
 
 void SignalHook::before_run(Runner& /*runner*/) {
@@ -66,13 +60,13 @@ void SignalHook::poll(Runner& runner) {
     runner.request_checkpoint({.is_unscheduled = true});
   if (number == 0) return;
   exit_status_ = kSignalStatus + number;
-  runner.request_stop(name_of(number));
+  runner.request_stop(signal_name(number));
 }
 
 // Another rank may have had the signal.
 void SignalHook::after_run(Runner& runner) {
   for (const int number : kStopSignals) {
-    if (runner.stop_reason() == name_of(number)) exit_status_ = kSignalStatus + number;
+    if (runner.stop_reason() == signal_name(number)) exit_status_ = kSignalStatus + number;
   }
 }
 

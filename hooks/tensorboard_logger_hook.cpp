@@ -2,9 +2,13 @@
 
 #include <unistd.h>
 
+#include <hookline/core/paths.h>
 #include <hookline/formats/tfevents.h>
 
 namespace hookline {
+
+TensorboardLoggerHook::TensorboardLoggerHook(const Config& config)
+    : LoggerHook(config), folder_(get_optional_path(config, "log_dir")) {}
 
 void TensorboardLoggerHook::before_run(Runner& runner) {
   if (runner.rank() != 0) return;

@@ -10,8 +10,7 @@ namespace hookline {
 /// Writes TensorBoard's event files to `log_dir`, by default tf_logs in the work folder.
 class HOOKLINE_API TensorboardLoggerHook : public LoggerHook {
  public:
-  explicit TensorboardLoggerHook(const Config& config = {})
-      : LoggerHook(config), folder_(config.get_optional<std::string>("log_dir")) {}
+  explicit TensorboardLoggerHook(const Config& config = {});
 
   void before_run(Runner& runner) override;
 

@@ -7,6 +7,7 @@
 #include <torch/nn/init.h>
 
 #include <hookline/core/log.h>
+#include <hookline/core/paths.h>
 #include <hookline/formats/download.h>
 #include <hookline/models/options.h>
 
@@ -140,7 +141,7 @@ InitRule read_rule_for_child(const Config& config, const Config& outer) {
 }
 
 PretrainedWeights read_pretrained(const Config& config) {
-  PretrainedWeights file{.checkpoint = config.get_optional<std::string>("checkpoint").value_or(""),
+  PretrainedWeights file{.checkpoint = get_optional_path(config, "checkpoint").value_or(""),
                          .prefix = config.get_optional<std::string>("prefix").value_or(""),
                          .place = config.where("checkpoint")};
   if (config.get_optional<std::string>("map_location"))

@@ -3,6 +3,8 @@
 #include <array>
 #include <chrono>
 #include <csignal>
+#include <map>
+#include <string>
 #include <vector>
 
 namespace hookline {
@@ -16,6 +18,13 @@ inline constexpr std::chrono::milliseconds kSignalEcho{10};
 
 /// Those that ask a run to save and stop. Schedulers warn of a time limit with the last two.
 inline constexpr std::array kStopSignals{SIGTERM, SIGINT, SIGHUP, SIGUSR2, SIGXCPU};
+
+/// Of a stop signal. It is also the reason that the run gives for stopping.
+inline std::string signal_name(int number) {
+  const std::map<int, const char*> names{
+      {SIGTERM, "SIGTERM"}, {SIGINT, "SIGINT"}, {SIGHUP, "SIGHUP"}, {SIGUSR2, "SIGUSR2"}, {SIGXCPU, "SIGXCPU"}};
+  return names.at(number);
+}
 
 /// Whether a second one means "now". The others repeat by themselves: a closed terminal and its shell each hang up.
 inline bool is_sent_by_hand(int number) { return number == SIGTERM || number == SIGINT; }

@@ -5,6 +5,7 @@
 
 #include <ATen/ops/tensor.h>
 
+#include <hookline/core/log.h>
 #include <hookline/core/model.h>
 #include <hookline/data/datasets/image_dataset.h>
 #include <hookline/data/tensor_dataset.h>
@@ -83,10 +84,11 @@ void DeferredLoader::open(Runner& runner, const std::vector<std::string>& known)
     loader_ = std::make_unique<DataLoader>(dataset, options_);
     require_same(world, Dict{{"samples", dataset->size()}}, "dataset");
     split(world.rank(), world.size());
+    if (dataset->size() < options_.length_multiple) {
+      log_warning(place_, ": the sampler takes whole rounds of ", options_.length_multiple,
+                  " samples, and there are only ", dataset->size(), ", so an epoch has all of them");
+    }
     if (size() > 0) return;
-    if (dataset->size() < options_.length_multiple)
-      throw Error(concat("the sampler takes whole rounds of ", options_.length_multiple,
-                         " samples, and there are only ", dataset->size()));
     throw Error(concat("its ", dataset->size(), " samples do not fill a batch of ", options_.batch_size * world.size(),
                        "; lower the batch size, or set drop_last to false"));
   } catch (...) {

@@ -2,7 +2,6 @@
 
 #include <ATen/Parallel.h>
 
-#include <hookline/core/paths.h>
 #include <hookline/core/scope_exit.h>
 #include <hookline/formats/atomic_file.h>
 #include <hookline/runner/heap.h>
@@ -72,8 +71,6 @@ void Runner::Impl::begin_run() {
   std::error_code ignored;
   if (world->rank() == 0 && !checkpoint_dir.empty()) {
     for (const PretrainedWeights& weights : model->pretrained()) sources.emplace_back(weights.checkpoint);
-    if (const Value& file = options.config.get("load_from"); file.is(Value::Kind::text))
-      sources.emplace_back(expand_user(file.text()));
     previous_files->clear(checkpoint_dir, ancestry, sources);
     const std::filesystem::path link = checkpoint_dir / "latest.pth";
     if (resumed && !std::filesystem::exists(link, ignored) &&

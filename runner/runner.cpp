@@ -7,6 +7,7 @@
 
 #include <hookline/core/device.h>
 #include <hookline/optim/half_emulation.h>
+#include <hookline/parallel/signals.h>
 #include <hookline/runner/ancestry.h>
 #include <hookline/runner/heap.h>
 #include <hookline/runner/runner_impl.h>
@@ -185,7 +186,9 @@ const Scalars& Runner::metrics() const { return impl_->metrics; }
 const UpdateReport& Runner::last_update() const { return impl_->last_update; }
 std::exception_ptr Runner::error() const { return impl_->error; }
 const std::optional<std::string>& Runner::stop_reason() const { return impl_->stop_reason; }
-bool Runner::is_interrupted() const { return stop_reason().value_or("").starts_with("SIG"); }
+bool Runner::is_interrupted() const {
+  return std::ranges::any_of(kStopSignals, [&](int number) { return stop_reason() == signal_name(number); });
+}
 bool Runner::has_unsaved_progress() const { return iter() != impl_->saved_iter; }
 
 Checkpoint& Runner::checkpoint() {

@@ -124,6 +124,7 @@ Dict Runner::load_weights(const std::filesystem::path& file, MissingWeights miss
   impl_->load_pretrained(loaded.state_dict);
   if (!mismatch.empty()) log_warning(file.string(), ": ", mismatch.describe());
   parameters().load(loaded.state_dict);
+  impl_->sources.push_back(file);
   log_info("Loaded ", mismatch.matched, " tensors from ", file.string());
   return loaded.meta;
 }

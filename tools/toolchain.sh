@@ -16,7 +16,7 @@ cmake_options=("-DHOOKLINE_DASHBOARDS_PYTHON=$dashboards/bin/python")
 
 debian_libraries=(nlohmann-json3-dev libspdlog-dev libboost-dev libcli11-dev libgtest-dev libgmock-dev zlib1g-dev
   libcurl4-openssl-dev libzip-dev libpcre2-dev libopencv-imgproc-dev libopencv-imgcodecs-dev libjpeg-dev libutf8proc-dev
-  libyaml-cpp-dev)
+  libyaml-cpp-dev libssl-dev)
 
 say() { printf '==> %s\n' "$*"; }
 die() {

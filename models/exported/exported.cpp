@@ -1,5 +1,6 @@
 // The two components that run an export.
 
+#include <hookline/core/paths.h>
 #include <hookline/models/builtins.h>
 #include <hookline/models/exported/export.h>
 #include <hookline/models/layers.h>
@@ -9,7 +10,7 @@ namespace hookline {
 namespace {
 
 struct ExportOptions {
-  explicit ExportOptions(const Config& config) : file(config.get<std::string>("file")), initializer(config) {
+  explicit ExportOptions(const Config& config) : file(get_path(config, "file")), initializer(config) {
     config.require(!initializer.has_rules(), "init_cfg",
                    "may only name Pretrained weights; the export has its own start");
   }

@@ -1,5 +1,6 @@
 // The entries of param_scheduler. Each moves a value by the ratio in which its curve moves.
 
+#include <hookline/core/log.h>
 #include <hookline/optim/builtins.h>
 #include <hookline/optim/param_scheduler.h>
 #include <hookline/optim/schedules/curves.h>
@@ -209,7 +210,16 @@ class ReduceOnPlateau final : public ParamScheduler {
     return current - reduced > least_change_ ? reduced : current;
   }
 
-  void serialize(State& state) override { state("best", best_)("stale", stale_)("resting", resting_); }
+  void serialize(State& state) override {
+    std::string metric = metric_;
+    double sign = sign_;
+    state("best", best_)("stale", stale_)("resting", resting_)("monitor", metric)("sign", sign);
+    if (metric == metric_ && sign == sign_) return;
+    log_warning(place_, ": the checkpoint's run watched ", metric, sign > 0 ? " rise" : " fall",
+                ", so a new best begins");
+    best_.reset();
+    stale_ = resting_ = 0;
+  }
 
  private:
   std::string place_;

@@ -1,7 +1,10 @@
 #include <fstream>
 
 #include <hookline/core/json.h>
+#include <hookline/data/data_loader.h>
+#include <hookline/data/tensor_dataset.h>
 #include <hookline/formats/pth.h>
+#include <hookline/hooks/precise_bn_hook.h>
 #include <hookline/tests/support/jobs.h>
 
 namespace hookline::test {
@@ -46,6 +49,29 @@ TEST_F(SmallHooks, BuffersAreTheSameOnAllRanksAfterEitherHook) {
   for (const char* type : {"SyncBuffersHook", "PreciseBNHook"}) {
     EXPECT_FALSE(ranks_differ(train_job(kFsdp, "run", {concat(R"(custom_hooks=[{"type": ")", type, "\"}]")}))) << type;
   }
+}
+
+/// Fails in the second batch that it sees after an epoch.
+struct FailsAfterTheEpoch final : Model {
+  FailsAfterTheEpoch() : norm(register_module("norm", torch::nn::BatchNorm1d(1))) {}
+  TensorMap loss(const Batch& batch) override {
+    if (!at::GradMode::is_enabled() && ++extra_batches == 2) throw Error("a broken batch");
+    return {{"loss", norm(batch.at("x")).square().mean()}};
+  }
+  torch::nn::BatchNorm1d norm;
+  int extra_batches = 0;
+};
+
+TEST_F(SmallHooks, AFailureInPreciseBnLeavesTheStatisticsAsTheyWere) {
+  const auto model = std::make_shared<FailsAfterTheEpoch>();
+  Runner runner(model, {.work_dir = "run", .device = "cpu"});
+  runner.register_hook(make<PreciseBnHook>());
+  at::Tensor before;
+  runner.on(Event::after_train_epoch, 0, [&](Runner& /*now*/) { before = model->norm->running_mean.clone(); });
+  const auto data = std::make_shared<TensorDataset>(TensorMap{{"x", at::arange(8.0).view({8, 1})}});
+  EXPECT_THAT(failure_of([&] { runner.run(std::make_shared<DataLoader>(data, LoaderOptions{.batch_size = 2})); }),
+              HasSubstr("a broken batch"));
+  EXPECT_TRUE(read_pth("run/latest.pth").at("state_dict").at("norm.running_mean").tensor().equal(before));
 }
 
 TEST_F(SmallHooks, EmptyCacheHandsFreedMemoryBack) {

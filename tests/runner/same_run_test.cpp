@@ -9,7 +9,9 @@
 #include <hookline/formats/pth.h>
 #include <hookline/hooks/checkpoint_hook.h>
 #include <hookline/hooks/optimizer_hook.h>
+#include <hookline/optim/param_scheduler.h>
 #include <hookline/optim/sgd.h>
+#include <hookline/recipe/registries.h>
 #include <hookline/tests/support/process.h>
 #include <hookline/tests/support/training.h>
 
@@ -153,6 +155,40 @@ TEST_F(SameRun, TheBestIsOfTheEvaluationAndBeginsAnewUnderAnotherRule) {
   EXPECT_THAT(log_of_resume(options), Not(HasSubstr("The best")));
   options.emplace_back("evaluation.rule=less");
   EXPECT_THAT(log_of_resume(options), Mentions("a new best begins", "The best accuracy_top-1"));
+}
+
+TEST_F(SameRun, AnAutomaticBestMovesOnWhenItsMetricIsGone) {
+  train(small_recipe({kValidated, "evaluation.save_best=auto", "evaluation.metric_options.topk=[1,2]"}));
+  EXPECT_THAT(log_of_resume({kValidated, "evaluation.save_best=auto", "evaluation.metric_options.topk=[2]",
+                             "runner.max_epochs=4"}),
+              Mentions("no longer gives accuracy_top-1", "The best accuracy_top-2"));
+}
+
+TEST_F(SameRun, APlateauOfAnotherMetricBeginsAnew) {
+  const auto watching = [](const char* monitor, const char* rule) {
+    return builtin_registries()->param_schedulers.build(
+        Config::from(Dict{{"type", "ReduceOnPlateauLR"}, {"monitor", monitor}, {"rule", rule}, {"patience", 0}}));
+  };
+  const auto first = watching("a", "less");
+  first->sees_plateau({{"a", 1}});
+  State saved;
+  first->serialize(saved);
+  for (const auto& [monitor, rule, is_same] :
+       {std::tuple{"a", "less", true}, {"b", "less", false}, {"a", "greater", false}}) {
+    const auto second = watching(monitor, rule);
+    State loading(saved.fields());
+    EXPECT_EQ(log_of([&] { second->serialize(loading); }).empty(), is_same);
+    EXPECT_EQ(second->sees_plateau({{monitor, 1}}), is_same) << monitor << rule;
+  }
+}
+
+TEST_F(SameRun, AReasonThatOnlyLooksLikeASignalIsNoInterruption) {
+  for (const auto& [reason, is_signal] : {std::pair{"SIGMA has collapsed", false}, {"SIGHUP", true}}) {
+    train(small_recipe({}), [&](Runner& runner) {
+      runner.on(Event::after_train_iter, 50, [&](Runner& now) { now.request_stop(reason); });
+      runner.on(Event::after_run, 50, [&](Runner& now) { EXPECT_EQ(now.is_interrupted(), is_signal); });
+    });
+  }
 }
 
 /// Holds tensors that share memory in every way, some of them made only once the run has begun.

@@ -49,7 +49,7 @@ def export(
             programs[mode], modes[mode] = export_mode(traced, inputs, dynamic or {})
         if eval_example is None:
             require_same_features(shapes["train"], shapes["eval"])
-        write(Path(file), programs, {**describe(module), "inputs": list(inputs), **modes})
+        write(Path(file).expanduser(), programs, {**describe(module), "inputs": list(inputs), **modes})
 
 
 def check_module(traced: Traced, inputs: Mapping[str, Tensor]) -> torch.Size | None:

@@ -48,6 +48,9 @@ def parse_arguments() -> argparse.Namespace:
             command.add_argument("--pretrained", action="store_true", help="start from the published weights")
             command.add_argument("--num-classes", type=int, help="for a new classifier; timm gives features for 0")
     options = parser.parse_args()
+    options.output = options.output.expanduser()
+    if options.source == "recipe":
+        options.name = str(Path(options.name).expanduser())
     if options.output.suffix != ".pt2":
         parser.error("the output's name must end in .pt2")
     if options.source == "recipe" and options.output.with_suffix(".json").resolve() == Path(options.name).resolve():
