@@ -107,6 +107,8 @@ class ImageClassifier final : public Model {
   at::Tensor images_of(const Batch& batch) const {
     const at::Tensor& images = field_of(batch, "inputs");
     if (options_.preprocessor) return (*options_.preprocessor)(images);
+    const auto is_double = [](const at::Tensor& tensor) { return tensor.scalar_type() == at::kDouble; };
+    if (is_double(images) && std::ranges::any_of(parameters(), is_double)) return images;
     if (images.is_floating_point()) return as_float(images);
     throw Error("the images are integers; put Normalize in the pipeline, or give the model a data_preprocessor");
   }

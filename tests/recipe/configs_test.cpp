@@ -78,8 +78,8 @@ TEST_F(ShippedConfigs, AFineTunedModelIsTestedAndPredicts) {
   EXPECT_THAT(run({"predict", "run/latest.pth", "absent.jpg"}).err, HasSubstr("absent.jpg"));
 
   fs::remove_all("datasets/images/val/blue");
-  EXPECT_THAT(run({"test", "run/latest.pth"}).err, Mentions("val_dataloader", "green é", "same class folders"));
-  EXPECT_THAT(run({"train", "--work-dir", "again"}).err, Mentions("val_dataloader", "green é", "same class folders"));
+  EXPECT_THAT(run({"test", "run/latest.pth"}).err, Mentions("val_dataloader", R"(only in training: "blue")"));
+  EXPECT_THAT(run({"train", "--work-dir", "again"}).err, Mentions("val_dataloader", R"(only in training: "blue")"));
 
   write_pth("part.pth", Dict{{"head.fc.bias", at::zeros({3})}});
   EXPECT_THAT(run({"test", "part.pth"}).err, Mentions("part.pth", "lacks some weights"));

@@ -24,10 +24,11 @@ TEST_F(Console, EveryStopSignalSavesAndItsFilesArePruned) {
     for (const char* ranks : {"", " --nproc 2"}) {
       Process run(in_shell(concat(R"(exec "$@")", ranks), {"train", "exp.json", "--resume"}));
       run.await_output("loss: ");
-      const Strings before = files_in("run");
+      const std::string before = fs::exists("run/latest.pth") ? read_file("run/latest.pth") : "";
       run.signal(number);
       EXPECT_EQ(run.wait().status, 128 + number);
-      EXPECT_THAT(files_in("run"), AllOf(testing::SizeIs(2), testing::Ne(before)));
+      EXPECT_THAT(files_in("run"), testing::SizeIs(2));
+      EXPECT_FALSE(read_file("run/latest.pth") == before);
     }
   }
 }
