@@ -39,7 +39,7 @@ hookline_compile_settings(hookline)
 set_target_properties(hookline PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
 target_compile_features(hookline PUBLIC cxx_std_20)
 target_include_directories(hookline INTERFACE
-  "$<BUILD_INTERFACE:${HOOKLINE_INCLUDE_DIR}>" "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
+  "$<BUILD_INTERFACE:${HOOKLINE_INCLUDE_DIR};${PROJECT_BINARY_DIR}/released>" "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
 # at::parallel_for is inline, and stays on one thread in a file that is compiled without OpenMP.
 set(dependencies OpenMP::OpenMP_CXX Threads::Threads Iconv::Iconv ZLIB::ZLIB nlohmann_json::nlohmann_json hookline_deps::opencv
   hookline_deps::jpeg hookline_deps::curl hookline_deps::pcre2 hookline_deps::signals2 hookline_deps::utf8proc
@@ -53,15 +53,17 @@ endif()
 target_link_libraries(hookline PUBLIC LibTorch::LibTorch PRIVATE ${dependencies} spdlog::spdlog hookline_deps::yaml)
 
 list(TRANSFORM folders APPEND "/*.cpp" OUTPUT_VARIABLE patterns)
-file(GLOB_RECURSE sources RELATIVE "${PROJECT_SOURCE_DIR}" CONFIGURE_DEPENDS ${patterns})
+file(GLOB_RECURSE sources RELATIVE "${PROJECT_SOURCE_DIR}" CONFIGURE_DEPENDS ${patterns} tools/cli/*.cpp)
+set(command_sources tools/cli/arguments.cpp tools/cli/main.cpp)
+list(REMOVE_ITEM sources ${command_sources})
 list(FILTER sources EXCLUDE REGEX "^optim/kernels/(cpu_kernels|cuda_)|^core/log\\.cpp|^parallel/groups\\.cpp")
 
 # These files use no tensors, and compile faster without the precompiled header than with it.
-set(tensor_free "^core/(config|encoding|json|problems|text|yaml)|^formats/(atomic|byte|mapped_file|zip|pickle|tfevents|download|tar)|^optim/(schedules|regex|loss_scaler)")
-string(APPEND tensor_free "|^runner/(ancestry|hook\\.|event|heap|priority|log_buffer|folder_lock|previous_files)|^recipe/(class_names|dialects|plot|plugins|python|report|results|training_log)")
+set(tensor_free "^core/(config|encoding|json|problems|text)|^formats/(atomic|byte|mapped_file|zip|pickle|tfevents|download|tar)|^optim/(schedules|regex|loss_scaler)")
+string(APPEND tensor_free "|^runner/(hook\\.|event|heap|priority|log_buffer|checkpoint/(ancestry|folder_lock|previous_files))|^recipe/(class_names|dialects|plugins|python|report)|^tools/cli/(plot|results|training_log)")
 string(APPEND tensor_free "|^parallel/(membership|network|rendezvous)")
-string(APPEND tensor_free "|^hooks/(early|iter_timer|mlflow|profiler|progress|signal|tensorboard|text_logger)")
-string(APPEND tensor_free "|^data/(images|transforms|datasets/(image_list|list_|folder_))")
+string(APPEND tensor_free "|^hooks/(early|iter_timer|profiler|signal|loggers/(mlflow|tensorboard|text))")
+string(APPEND tensor_free "|^data/vision/(images|transforms/[^f]|datasets/(image_list|list_|folder_))")
 string(APPEND tensor_free "|^formats/(http|hubs)")
 set(light_sources ${sources})
 list(FILTER light_sources INCLUDE REGEX "${tensor_free}")
@@ -69,7 +71,7 @@ list(FILTER sources EXCLUDE REGEX "${tensor_free}")
 hookline_add_part(light ${light_sources})
 hookline_add_part(tensors ${sources})
 # At -O2, GCC leaves the loops over pixels scalar.
-set_source_files_properties(data/images/pillow_resize.cpp data/images/colour.cpp data/transforms/pixel_steps.cpp
+set_source_files_properties(data/vision/images/pillow_resize.cpp data/vision/images/colour.cpp data/vision/transforms/pixel_steps.cpp
   PROPERTIES COMPILE_OPTIONS -O3)
 target_link_libraries(hookline_light PRIVATE LibTorch::LibTorch ${dependencies} hookline_deps::yaml)
 target_link_libraries(hookline_tensors PRIVATE LibTorch::LibTorch ${dependencies})
@@ -89,7 +91,7 @@ target_link_libraries(hookline_log PRIVATE spdlog::spdlog)
 include(Kernels)
 include(Backends)
 
-add_executable(hookline_command tools/arguments.cpp tools/main.cpp)
+add_executable(hookline_command ${command_sources})
 add_executable(hookline::command ALIAS hookline_command)
 hookline_compile_settings(hookline_command)
 set_target_properties(hookline_command PROPERTIES OUTPUT_NAME hookline EXPORT_NAME command

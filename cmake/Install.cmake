@@ -19,6 +19,15 @@ foreach(header IN LISTS public_headers)
   install(FILES ${header} DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}/hookline/${folder}")
 endforeach()
 
+file(STRINGS cmake/released_headers.txt moved_headers REGEX "^[a-z]")
+foreach(move IN LISTS moved_headers)
+  string(REPLACE " " ";" move "${move}")
+  list(POP_FRONT move old new)
+  file(CONFIGURE OUTPUT "released/hookline/${old}" CONTENT "#pragma once\n\n#include <hookline/${new}>\n")
+endforeach()
+install(DIRECTORY "${PROJECT_BINARY_DIR}/released/hookline" TYPE INCLUDE)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS cmake/public_headers.txt cmake/released_headers.txt)
+
 configure_package_config_file(cmake/hooklineConfig.cmake.in package/hooklineConfig.cmake
   INSTALL_DESTINATION "${package_dir}")
 write_basic_package_version_file(package/hooklineConfigVersion.cmake COMPATIBILITY AnyNewerVersion)

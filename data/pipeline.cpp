@@ -3,8 +3,8 @@
 #include <opencv2/core.hpp>
 
 #include <hookline/core/log.h>
-#include <hookline/data/image_step.h>
-#include <hookline/data/picture_tensors.h>
+#include <hookline/data/vision/picture_tensors.h>
+#include <hookline/data/vision/transforms/image_step.h>
 
 namespace hookline {
 namespace {

@@ -9,7 +9,7 @@
 
 #include <hookline/core/model.h>
 #include <hookline/optim/precision.h>
-#include <hookline/parallel/stand_in.h>
+#include <hookline/parallel/placeholder_module.h>
 
 namespace hookline {
 namespace {

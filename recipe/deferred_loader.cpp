@@ -7,8 +7,8 @@
 
 #include <hookline/core/log.h>
 #include <hookline/core/model.h>
-#include <hookline/data/datasets/image_dataset.h>
 #include <hookline/data/tensor_dataset.h>
+#include <hookline/data/vision/datasets/image_dataset.h>
 #include <hookline/recipe/class_names.h>
 #include <hookline/runner/rank_values.h>
 #include <hookline/runner/runner.h>

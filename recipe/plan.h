@@ -1,7 +1,7 @@
 #pragma once
 
 #include <hookline/recipe/deferred_loader.h>
-#include <hookline/recipe/dialects.h>
+#include <hookline/recipe/dialects/dialects.h>
 #include <hookline/recipe/recipe.h>
 
 namespace hookline {

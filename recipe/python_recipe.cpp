@@ -10,7 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <hookline/core/config_node.h>
+#include <hookline/core/config/node.h>
 #include <hookline/core/json.h>
 #include <hookline/core/scope_exit.h>
 #include <hookline/formats/atomic_file.h>

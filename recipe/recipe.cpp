@@ -4,7 +4,7 @@
 
 #include <ATen/Context.h>
 
-#include <hookline/core/config_notes.h>
+#include <hookline/core/config/notes.h>
 #include <hookline/core/device.h>
 #include <hookline/core/paths.h>
 #include <hookline/hooks/eval_hook.h>

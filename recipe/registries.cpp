@@ -9,14 +9,14 @@
 #include <hookline/hooks/empty_cache_hook.h>
 #include <hookline/hooks/export_hook.h>
 #include <hookline/hooks/iter_timer_hook.h>
-#include <hookline/hooks/mlflow_logger_hook.h>
+#include <hookline/hooks/loggers/mlflow_logger_hook.h>
+#include <hookline/hooks/loggers/tensorboard_logger_hook.h>
+#include <hookline/hooks/loggers/text_logger_hook.h>
 #include <hookline/hooks/param_scheduler_hook.h>
 #include <hookline/hooks/precise_bn_hook.h>
 #include <hookline/hooks/profiler_hook.h>
 #include <hookline/hooks/schedule_hook.h>
 #include <hookline/hooks/sync_buffers_hook.h>
-#include <hookline/hooks/tensorboard_logger_hook.h>
-#include <hookline/hooks/text_logger_hook.h>
 #include <hookline/hooks/throughput_hook.h>
 #include <hookline/models/builtins.h>
 #include <hookline/optim/builtins.h>

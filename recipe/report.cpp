@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include <hookline/core/log.h>
-#include <hookline/recipe/dialects.h>
+#include <hookline/recipe/dialects/dialects.h>
 
 namespace hookline {
 namespace {

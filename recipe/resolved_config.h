@@ -1,6 +1,6 @@
 #pragma once
 
-#include <hookline/recipe/dialects.h>
+#include <hookline/recipe/dialects/dialects.h>
 #include <hookline/runner/hook.h>
 
 namespace hookline {

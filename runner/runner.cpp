@@ -8,7 +8,7 @@
 #include <hookline/core/device.h>
 #include <hookline/optim/half_emulation.h>
 #include <hookline/parallel/signals.h>
-#include <hookline/runner/ancestry.h>
+#include <hookline/runner/checkpoint/ancestry.h>
 #include <hookline/runner/heap.h>
 #include <hookline/runner/runner_impl.h>
 

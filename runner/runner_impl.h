@@ -4,12 +4,12 @@
 #include <hookline/data/loader.h>
 #include <hookline/optim/optimizer.h>
 #include <hookline/optim/precision.h>
-#include <hookline/runner/checkpoint_writer.h>
+#include <hookline/runner/checkpoint/folder_lock.h>
+#include <hookline/runner/checkpoint/hook_tensors.h>
+#include <hookline/runner/checkpoint/previous_files.h>
+#include <hookline/runner/checkpoint/writer.h>
 #include <hookline/runner/event_bus.h>
-#include <hookline/runner/folder_lock.h>
-#include <hookline/runner/hook_tensors.h>
 #include <hookline/runner/outputs.h>
-#include <hookline/runner/previous_files.h>
 
 namespace hookline {
 

@@ -17,7 +17,7 @@ MAY_INCLUDE: dict[str, set[str]] = {
     "runner": BELOW_RUNNER,
     "hooks": BELOW_RUNNER | {"runner"},
     "recipe": BELOW_RUNNER | {"runner", "hooks", "models", "generated"},
-    "tools": {"core", "recipe"},
+    "tools": BELOW_RUNNER | {"runner", "hooks", "recipe"},
 }
 INCLUDE = re.compile(r'\s*#\s*include\s*(?:<hookline/(?P<path>[^>]+)>|"(?P<relative>[^"]+)")')
 

@@ -5,8 +5,8 @@
 #include <hookline/core/model.h>
 #include <hookline/data/data_loader.h>
 #include <hookline/data/tensor_dataset.h>
+#include <hookline/hooks/loggers/text_logger_hook.h>
 #include <hookline/hooks/optimizer_hook.h>
-#include <hookline/hooks/text_logger_hook.h>
 #include <hookline/optim/torch_optimizer.h>
 
 int main() try {

@@ -7,7 +7,7 @@
 
 #include <hookline/core/log.h>
 #include <hookline/formats/pt2.h>
-#include <hookline/parallel/stand_in.h>
+#include <hookline/parallel/placeholder_module.h>
 #include <hookline/parallel/sync_batch_norm.h>
 
 namespace hookline {

@@ -4,7 +4,7 @@
 #include <hookline/models/builtins.h>
 #include <hookline/models/exported/export.h>
 #include <hookline/models/layers.h>
-#include <hookline/models/parts.h>
+#include <hookline/models/vision/parts.h>
 
 namespace hookline {
 namespace {

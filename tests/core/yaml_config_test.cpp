@@ -1,6 +1,6 @@
 // YAML configs, paths in options, and what errors say about inherited options.
 
-#include <hookline/core/config_notes.h>
+#include <hookline/core/config/notes.h>
 #include <hookline/core/json.h>
 #include <hookline/core/paths.h>
 #include <hookline/recipe/python_recipe.h>

@@ -3,7 +3,7 @@
 #include <hookline/core/json.h>
 #include <hookline/core/metric.h>
 #include <hookline/formats/pth.h>
-#include <hookline/models/parts.h>
+#include <hookline/models/vision/parts.h>
 #include <hookline/recipe/registries.h>
 #include <hookline/tests/support/images.h>
 #include <hookline/tests/support/jobs.h>

@@ -4,7 +4,7 @@
 
 #include <hookline/core/json.h>
 #include <hookline/formats/pth.h>
-#include <hookline/models/parts.h>
+#include <hookline/models/vision/parts.h>
 #include <hookline/recipe/registries.h>
 #include <hookline/tests/support/images.h>
 #include <hookline/tests/support/process.h>

@@ -6,9 +6,9 @@
 #include <hookline/formats/pth.h>
 #include <hookline/optim/optimizer.h>
 #include <hookline/recipe/registries.h>
-#include <hookline/recipe/training_log.h>
 #include <hookline/tests/support/images.h>
 #include <hookline/tests/support/process.h>
+#include <hookline/tools/cli/training_log.h>
 
 namespace hookline::test {
 namespace {

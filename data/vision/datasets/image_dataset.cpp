@@ -1,0 +1,81 @@
+#include <hookline/data/vision/datasets/image_dataset.h>
+
+#include <hookline/core/log.h>
+#include <hookline/formats/byte_reader.h>
+
+namespace hookline {
+
+ImageDataset::Options::Options(const Config& config, const Registries& registries)
+    : pipeline(config, registries),
+      extensions(config.get<std::vector<std::string>>(
+          "extensions", {".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp"})),
+      max_pixels(config.get<int64_t>("max_pixels", 200'000'000)),
+      skips_broken(config.get("skip_broken", false)),
+      is_for_testing(config.get("test_mode", false)) {
+  constexpr int64_t kMostThatOpenCvTakes = 1 << 30;
+  config.require(max_pixels >= 1 && max_pixels <= kMostThatOpenCvTakes, "max_pixels", "must be from 1 to 2^30");
+}
+
+ImageDataset::ImageDataset(Options options, ImageList images, std::vector<std::string> classes)
+    : options_(std::move(options)), images_(std::move(images)), classes_(std::move(classes)) {
+  if (options_.skips_broken && options_.is_for_testing) drop_broken();
+  // A wrong folder for the validation images should not come to light only after an epoch.
+  if (!options_.skips_broken && size() > 0 && !std::filesystem::exists(images_.path(0)))
+    report(0, BrokenImage("there is no such file"));
+}
+
+Picture ImageDataset::open(int64_t index) const {
+  try {
+    return {read_bytes(images_.path(index), INT32_MAX), options_.max_pixels, options_.decoding};
+  } catch (const Error& error) {
+    throw BrokenImage(error.what());
+  }
+}
+
+void ImageDataset::report(int64_t index, const BrokenImage& fault) const {
+  const std::string message = concat(images_.describe(index), ": ", fault.what());
+  if (!options_.skips_broken) throw Error(message + "; replace or remove it, or set skip_broken in the dataset");
+  const std::scoped_lock lock(mutex_);
+  if (broken_.insert(index).second) log_warning("Skipping ", message, " (", broken_.size(), " broken so far)");
+}
+
+/// In a score, another image in a broken one's place would count twice.
+void ImageDataset::drop_broken() {
+  std::vector<bool> is_sound(size(), true);
+  for (int64_t index = 0; index < size(); ++index) {
+    try {
+      open(index).pixels();
+    } catch (const BrokenImage& fault) {
+      report(index, fault);
+      is_sound[index] = false;
+    }
+  }
+  images_.keep(is_sound);
+}
+
+Sample ImageDataset::get(int64_t index, Random& random) const {
+  constexpr int kMostStandIns = 100;
+  for (int tries = 0; tries < kMostStandIns; ++tries, index = random.below(size())) {
+    try {
+      Sample sample{{"inputs", {}}, {"labels", at::scalar_tensor(images_.label(index), at::kLong)}};
+      options_.pipeline.apply(sample, open(index), random);
+      return sample;
+    } catch (const BrokenImage& fault) {
+      report(index, fault);
+    } catch (...) {
+      rethrow_with_context(images_.describe(index));
+    }
+  }
+  throw Error(concat(kMostStandIns, " images in a row are broken, such as ", images_.describe(index),
+                     "; check the dataset's folder"));
+}
+
+void ImageDataset::check_labels(int64_t classes) const {
+  for (int64_t index = 0; index < size(); ++index) {
+    if (images_.label(index) < classes) continue;
+    throw Error(concat(images_.describe(index), ": its label is ", images_.label(index), " and the model has ", classes,
+                       " classes; number the labels from 0, or raise num_classes"));
+  }
+}
+
+}  // namespace hookline

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <algorithm>
+#include <string>
+
+#include <hookline/data/vision/images/header.h>
+#include <hookline/data/vision/images/jpeg.h>
+#include <hookline/data/vision/images/levels.h>
+
+namespace hookline {
+
+struct Decoding {
+  Channels channels = Channels::bgr;
+  bool obeys_exif = true;
+  bool to_float = false;
+};
+
+/// An image on its way through a pipeline. One that comes from a file is decoded when its pixels are first needed, and
+/// a JPEG that has been cropped by then is decoded only in part.
+class Picture {
+ public:
+  /// `levels` is their range, unless they are bytes.
+  Picture(cv::Mat pixels, Levels levels) : pixels_(std::move(pixels)), levels_(levels) {}
+  /// Reads only the header. This and the methods that decode throw BrokenImage.
+  Picture(std::string file_bytes, int64_t max_pixels, const Decoding& decoding);
+
+  /// Only before anything else is done with it.
+  void set_decoding(const Decoding& decoding);
+
+  cv::Size size();
+  /// The region lies within the picture.
+  void crop(cv::Rect region);
+  /// Bytes or floats. They may be the dataset's own, and must not be changed.
+  const cv::Mat& pixels();
+  /// Pixels that nothing else refers to.
+  cv::Mat& own_pixels();
+  void replace(cv::Mat pixels) { *this = Picture(std::move(pixels), levels()); }
+
+  Levels levels() const;
+  void widen_levels(Levels to) { levels_ = std::max(levels_, to); }
+
+ private:
+  bool is_encoded() const { return !file_bytes_.empty(); }
+  bool is_turned() const { return decoding_.obeys_exif && header_.orientation != 1; }
+  cv::Mat decode() const;
+
+  cv::Mat pixels_;
+  Levels levels_ = Levels::bytes;
+  std::string file_bytes_;
+  ImageHeader header_;
+  Decoding decoding_;
+  cv::Rect region_;
+};
+
+}  // namespace hookline

@@ -1,0 +1,168 @@
+// What AutoAugment and RandAugment choose from. Each acts with the probability `prob`, at some magnitude.
+
+#include <algorithm>
+#include <cmath>
+
+#include <opencv2/imgproc.hpp>
+
+#include <hookline/data/builtins.h>
+#include <hookline/data/vision/images/colour.h>
+#include <hookline/data/vision/transforms/step_options.h>
+
+namespace hookline {
+namespace {
+
+using Operation = std::function<cv::Mat(const cv::Mat& image, double magnitude, Random& random)>;
+using Magnitude = std::function<double(Random&)>;
+
+/// Either the option `key`, or the point `magnitude_level` / `total_level` of the way through `magnitude_range`.
+Magnitude read_magnitude(const Config& config, const char* key) {
+  const auto ends = config.get<std::vector<double>>("magnitude_range", {});
+  config.choice("magnitude_key", {key});
+  if (ends.empty()) return [fixed = config.get<double>(key)](Random& /*random*/) { return fixed; };
+  config.require(ends.size() == 2, "magnitude_range", "must be two numbers");
+  config.require(!config.has(key), key, "magnitude_range is set too; keep one of them");
+  const double level = config.get("magnitude_level", 10.0);
+  const double total = config.get("total_level", 10.0);
+  const bool is_uniform = config.get<Value>("magnitude_std", 0) == Value("inf");
+  const double deviation = is_uniform ? 0 : config.get("magnitude_std", 0.0);
+  config.require(total > 0, "total_level", "must be above 0");
+  return [=](Random& random) {
+    const double drawn = is_uniform      ? random.uniform(0, level)
+                         : deviation > 0 ? std::clamp(random.normal(level, deviation), 0.0, total)
+                                         : level;
+    return drawn / total * (ends[1] - ends[0]) + ends[0];
+  };
+}
+
+struct OperationKind {
+  const char* name;
+  /// Null if it has no magnitude.
+  const char* magnitude_key;
+  bool may_be_negated;
+  /// Those that take any range fill with `pad_val`.
+  Levels takes;
+  std::function<Operation(const Config&)> read;
+};
+
+ImageStep read_operation(const Config& config, const OperationKind& kind) {
+  const Magnitude magnitude = kind.magnitude_key != nullptr ? read_magnitude(config, kind.magnitude_key) : nullptr;
+  const double negation = kind.may_be_negated ? read_probability(config, "random_negative_prob", 0.5) : 0;
+  const double fill = kind.takes == Levels::unknown ? largest_in(read_colour(config, "pad_val", 128)) : 0;
+  const auto edit = [=, chance = read_probability(config, "prob", 0.5), operate = kind.read(config)](Picture& picture,
+                                                                                                     Random& random) {
+    if (!random.chance(chance)) return;
+    const double size = magnitude ? magnitude(random) : 0;
+    picture.replace(operate(picture.pixels(), random.chance(negation) ? -size : size, random));
+  };
+  return {{.takes = kind.takes, .largest_fill = fill}, edit};
+}
+
+Operation warp(const Config& config, const char* interpolation, std::function<cv::Mat(cv::Size, double)> matrix) {
+  return [method = read_interpolation(config, interpolation), colour = read_colour(config, "pad_val", 128),
+          matrix = std::move(matrix)](const cv::Mat& image, double magnitude, Random& /*random*/) {
+    cv::Mat warped;
+    cv::warpAffine(image, warped, matrix(image.size(), magnitude), image.size(), method, cv::BORDER_CONSTANT, colour);
+    return warped;
+  };
+}
+
+/// The identity, with one more entry.
+cv::Mat affine_with(int row, int column, double entry) {
+  cv::Mat matrix = cv::Mat::eye(2, 3, CV_32F);
+  matrix.at<float>(row, column) = static_cast<float>(entry);
+  return matrix;
+}
+
+int read_axis(const Config& config) {
+  return config.choice("direction", {"horizontal", "vertical"}) == "vertical" ? 1 : 0;
+}
+
+Operation read_shear(const Config& config) {
+  return warp(config, "bicubic", [axis = read_axis(config)](cv::Size /*size*/, double slope) {
+    return affine_with(axis, 1 - axis, slope);
+  });
+}
+
+Operation read_translate(const Config& config) {
+  return warp(config, "nearest", [axis = read_axis(config)](cv::Size size, double share) {
+    return affine_with(axis, 2, share * (axis == 0 ? size.width : size.height));
+  });
+}
+
+Operation read_rotate(const Config& config) {
+  const auto centre = config.get<std::vector<float>>("center", {});
+  config.require(centre.empty() || centre.size() == 2, "center", "must be [x, y]");
+  return warp(config, "nearest", [centre, scale = config.get("scale", 1.0)](cv::Size size, double degrees) {
+    const double x = centre.empty() ? (size.width - 1) / 2.0 : centre[0];
+    const double y = centre.empty() ? (size.height - 1) / 2.0 : centre[1];
+    const double cos = scale * std::cos(degrees * CV_PI / 180);
+    const double sin = scale * std::sin(degrees * CV_PI / 180);
+    return cv::Mat(cv::Matx23d(cos, -sin, x - cos * x + sin * y, sin, cos, y - sin * x - cos * y));  // Clockwise.
+  });
+}
+
+Operation read_cutout(const Config& config) {
+  return [colour = read_colour(config, "pad_val", 128)](const cv::Mat& image, double side, Random& random) {
+    const auto length = static_cast<int>(std::clamp<double>(side, 0, kLargestSide));
+    const auto start = [&](int extent) {
+      return static_cast<int>(std::max(random.uniform(1, extent) - length / 2.0, 0.0));
+    };
+    const cv::Rect square{start(image.cols), start(image.rows), length, length};
+    cv::Mat result = image.clone();
+    result(square & cv::Rect({}, image.size())).setTo(colour);
+    return result;
+  };
+}
+
+/// For an operation that has no options of its own.
+std::function<Operation(const Config&)> plain(const std::function<cv::Mat(const cv::Mat&, double)>& operate) {
+  return [operate](const Config& /*config*/) -> Operation {
+    return [operate](const cv::Mat& image, double magnitude, Random& /*random*/) { return operate(image, magnitude); };
+  };
+}
+
+cv::Mat solarize(const cv::Mat& image, double threshold) {
+  return map_levels(image, [=](double level) { return level < threshold ? level : 255 - level; });
+}
+
+cv::Mat posterize(const cv::Mat& image, double bits) {
+  const int step = 256 >> static_cast<int>(std::clamp(std::ceil(bits), 0.0, 8.0));
+  return map_levels(image, [=](double level) { return level - std::fmod(level, step); });
+}
+
+Operation read_solarize_add(const Config& config) {
+  return [threshold = config.get("thr", 128.0)](const cv::Mat& image, double amount, Random& /*random*/) {
+    return map_levels(image, [=](double level) { return level < threshold ? std::min(level + amount, 255.0) : level; });
+  };
+}
+
+}  // namespace
+
+void add_augment_ops(Registry<Transform>& registry) {
+  using enum Levels;
+  using Image = const cv::Mat&;
+  const std::vector<OperationKind> kinds{
+      {"AutoContrast", nullptr, false, bytes, plain([](Image image, double) { return stretch_levels(image); })},
+      {"Equalize", nullptr, false, bytes, plain([](Image image, double) { return equalize_levels(image); })},
+      {"Invert", nullptr, false, floats, plain([](Image image, double) { return solarize(image, -HUGE_VAL); })},
+      {"Solarize", "thr", false, floats, plain(solarize)},
+      {"SolarizeAdd", "magnitude", false, floats, read_solarize_add},
+      {"Posterize", "bits", false, bytes, plain(posterize)},
+      {"Brightness", "magnitude", true, floats,
+       plain([](Image image, double by) { return scale_brightness(image, 1 + by, Backend::cv2); })},
+      {"Contrast", "magnitude", true, floats,
+       plain([](Image image, double by) { return scale_contrast(image, 1 + by, Channels::bgr, Backend::cv2); })},
+      {"ColorTransform", "magnitude", true, floats,
+       plain([](Image image, double by) { return scale_saturation(image, 1 + by, Channels::bgr, Backend::cv2); })},
+      {"Sharpness", "magnitude", true, floats,
+       plain([](Image image, double by) { return scale_sharpness(image, 1 + by); })},
+      {"Shear", "magnitude", true, unknown, read_shear},
+      {"Translate", "magnitude", true, unknown, read_translate},
+      {"Rotate", "angle", true, unknown, read_rotate},
+      {"Cutout", "shape", false, unknown, read_cutout}};
+  for (const OperationKind& kind : kinds)
+    add_image_step(registry, kind.name, [kind](const Config& config) { return read_operation(config, kind); });
+}
+
+}  // namespace hookline

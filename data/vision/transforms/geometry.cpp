@@ -1,0 +1,219 @@
+// The steps that resize, crop, pad and flip.
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include <opencv2/core.hpp>
+
+#include <hookline/data/builtins.h>
+#include <hookline/data/vision/transforms/step_options.h>
+
+namespace hookline {
+namespace {
+
+/// Keeps the aspect ratio, and gives `length` to the edge that the option `edge_key` names.
+ImageStep fit_edge(const Config& config, int length, const char* edge_key) {
+  const auto edit = [length, edge = config.choice(edge_key, {"short", "long", "height", "width"}),
+                     resize = read_resizer(config)](Picture& picture, Random& /*random*/) {
+    const cv::Size size = picture.size();
+    const auto other = [&](int64_t side, int fixed) {
+      return static_cast<int>(std::min<int64_t>(length * side / fixed, INT32_MAX));
+    };
+    const bool fixes_width = edge == "width" || (edge == "short" && size.width < size.height) ||
+                             (edge == "long" && size.width > size.height);
+    resize(picture, fixes_width ? cv::Size(length, other(size.height, size.width))
+                                : cv::Size(other(size.width, size.height), length));
+  };
+  return {resizer_traits(config), edit};
+}
+
+ImageStep read_resize_edge(const Config& config) {
+  const int length = config.get<int>("scale");
+  config.require(length >= 1 && length <= kLargestSide, "scale", concat("must be from 1 to ", kLargestSide));
+  return fit_edge(config, length, "edge");
+}
+
+/// To `size`, or with [side, -1] as ResizeEdge does. With `keep_ratio` it fits within the size, either way up.
+ImageStep read_resize(const Config& config) {
+  const auto sides = config.get<std::vector<int>>("size");
+  if (sides.size() == 2 && sides[1] == -1 && sides[0] >= 1 && sides[0] <= kLargestSide)
+    return fit_edge(config, sides[0], "adaptive_side");
+  config.choice("adaptive_side", {"short", "long", "height", "width"});
+  const auto edit = [target = read_size(config, "size"), keeps_ratio = config.get("keep_ratio", false),
+                     resize = read_resizer(config)](Picture& picture, Random& /*random*/) {
+    if (!keeps_ratio) return resize(picture, target);
+    const cv::Size2d size = picture.size();
+    const double factor = std::min(std::max(target.width, target.height) / std::max(size.width, size.height),
+                                   std::min(target.width, target.height) / std::min(size.width, size.height));
+    resize(picture, cv::Size(cvFloor(size.width * factor + 0.5), cvFloor(size.height * factor + 0.5)));
+  };
+  return {resizer_traits(config), edit};
+}
+
+/// How the pixels around an image are filled.
+class Border {
+ public:
+  explicit Border(const Config& config) : colour_(read_colour(config, "pad_val", 0)) {
+    const OrderedMap<int> modes{{"constant", cv::BORDER_CONSTANT},
+                                {"edge", cv::BORDER_REPLICATE},
+                                {"reflect", cv::BORDER_REFLECT_101},
+                                {"symmetric", cv::BORDER_REFLECT}};
+    mode_ = modes.at(config.choice("padding_mode", modes.keys()));
+  }
+
+  ImageStep::Traits traits() const { return {.largest_fill = mode_ == cv::BORDER_CONSTANT ? largest_in(colour_) : 0}; }
+
+  void add(Picture& picture, cv::Size before, cv::Size after) const {
+    if (before == cv::Size() && after == cv::Size()) return;
+    cv::Mat padded;
+    cv::copyMakeBorder(picture.pixels(), padded, before.height, after.height, before.width, after.width,
+                       mode_ + cv::BORDER_ISOLATED, colour_);
+    picture.replace(padded);
+  }
+
+ private:
+  cv::Scalar colour_;
+  int mode_;
+};
+
+cv::Size shortfall(cv::Size size, cv::Size wanted) {
+  return {std::max(wanted.width - size.width, 0), std::max(wanted.height - size.height, 0)};
+}
+
+/// `padding`: one number, [horizontal, vertical], or [left, top, right, bottom].
+std::pair<cv::Size, cv::Size> read_padding(const Config& config) {
+  const auto sides = config.get<std::vector<int>>("padding", {0});
+  const bool is_sound = !sides.empty() && 4 % sides.size() == 0 && std::ranges::min(sides) >= 0 &&
+                        std::ranges::max(sides) <= kLargestSide;
+  config.require(is_sound, "padding", concat("must be 1, 2 or 4 numbers of 0 to ", kLargestSide));
+  const auto side = [&](size_t index) { return is_sound ? sides[index % sides.size()] : 0; };
+  return {{side(0), side(1)}, {side(2), side(3)}};
+}
+
+/// By `padding`, and then at the right and the bottom up to `size`, or to a square.
+ImageStep read_pad(const Config& config) {
+  const Border border(config);
+  const cv::Size least = config.get_optional<Config>("size") ? read_size(config, "size") : cv::Size();
+  const auto edit = [least, padding = read_padding(config), is_square = config.get("pad_to_square", false), border](
+                        Picture& picture, Random& /*random*/) {
+    border.add(picture, padding.first, padding.second);
+    const int longest = std::max(picture.size().width, picture.size().height);
+    border.add(picture, {}, shortfall(picture.size(), is_square ? cv::Size(longest, longest) : least));
+  };
+  return {border.traits(), edit};
+}
+
+/// A smaller image stays as it is, unless `pad_if_needed` centres it on a border.
+ImageStep read_center_crop(const Config& config) {
+  const Border border(config);
+  const auto edit = [crop = read_size(config, "crop_size"), pads = config.get("pad_if_needed", false), border](
+                        Picture& picture, Random& /*random*/) {
+    const cv::Size missing = shortfall(picture.size(), crop);
+    if (pads) border.add(picture, missing / 2, missing - missing / 2);
+    const cv::Size spare = shortfall(crop, picture.size());
+    picture.crop(
+        {cv::Point(round_to_even(spare.width / 2.0), round_to_even(spare.height / 2.0)), picture.size() - spare});
+  };
+  return {border.traits(), edit};
+}
+
+cv::Rect place_anywhere(cv::Size crop, cv::Size image, Random& random) {
+  const int top = random.below(image.height - crop.height + 1);
+  return {cv::Point(random.below(image.width - crop.width + 1), top), crop};
+}
+
+/// With `pad_if_needed`, each side of a small image gets all that is missing, or with `pad_just_enough` half of it.
+ImageStep read_random_crop(const Config& config) {
+  const Border border(config);
+  const auto edit = [crop = read_size(config, "size"), padding = read_padding(config),
+                     pads = config.get("pad_if_needed", false), halves = config.get("pad_just_enough", false),
+                     border](Picture& picture, Random& random) {
+    border.add(picture, padding.first, padding.second);
+    const cv::Size missing = shortfall(picture.size(), crop);
+    const cv::Size margin = halves ? (missing + cv::Size(1, 1)) / 2 : missing;
+    if (pads) border.add(picture, margin, margin);
+    picture.crop(place_anywhere(crop - shortfall(picture.size(), crop), picture.size(), random));
+  };
+  return {border.traits(), edit};
+}
+
+/// Inception's crop: a random share of the area, at a log-uniform aspect ratio.
+class RandomResizedCrop {
+ public:
+  explicit RandomResizedCrop(const Config& config)
+      : size_(read_size(config, "size")),
+        areas_(read_range(config, "scale", {0.08, 1})),
+        ratios_(read_range(config, "ratio", {3.0 / 4, 4.0 / 3})),
+        attempts_(config.get("max_attempts", 10)),
+        resize_(read_resizer(config)) {
+    config.require(attempts_ >= 0, "max_attempts", "must not be negative");
+    config.require(!config.get("efficientnet_style", false), "efficientnet_style", "is not supported; remove it");
+  }
+
+  void operator()(Picture& picture, Random& random) const {
+    picture.crop(choose(picture.size(), random));
+    resize_(picture, size_);
+  }
+
+ private:
+  cv::Rect choose(cv::Size image, Random& random) const {
+    for (int tries = 0; tries < attempts_; ++tries) {
+      const double area = random.uniform(areas_.first, areas_.second) * image.area();
+      const double ratio = std::exp(random.uniform(std::log(ratios_.first), std::log(ratios_.second)));
+      const cv::Size crop(round_to_even(std::sqrt(area * ratio)), round_to_even(std::sqrt(area / ratio)));
+      if (!crop.empty() && crop.width <= image.width && crop.height <= image.height)
+        return place_anywhere(crop, image, random);
+    }
+    // The largest central crop of a permitted ratio.
+    const cv::Size crop(std::clamp(round_to_even(image.height * ratios_.second), 1, image.width),
+                        std::clamp(round_to_even(image.width / ratios_.first), 1, image.height));
+    return {cv::Point((image - crop) / 2), crop};
+  }
+
+  cv::Size size_;
+  std::pair<double, double> areas_;
+  std::pair<double, double> ratios_;
+  int attempts_;
+  Resizer resize_;
+};
+
+/// In at most one of the directions. They share one probability, or have one each.
+ImageStep read_random_flip(const Config& config) {
+  const OrderedMap<int> codes{{"horizontal", 1}, {"vertical", 0}, {"diagonal", -1}};
+  std::vector<int> directions;
+  for (const std::string& name : config.get<std::vector<std::string>>("direction", {"horizontal"})) {
+    config.require(codes.contains(name), "direction", "must be horizontal, vertical or diagonal");
+    directions.push_back(codes.at(name));
+  }
+  auto chances = config.get<std::vector<double>>("flip_prob", {0.5});
+  if (chances.size() == 1) chances.assign(directions.size(), chances[0] / static_cast<double>(directions.size()));
+  config.require(!chances.empty() && chances.size() == directions.size() && std::ranges::min(chances) >= 0 &&
+                     std::reduce(chances.begin(), chances.end()) <= 1 + 1e-9,
+                 "flip_prob", "must be one probability, or one for each direction, with a sum of at most 1");
+  return ImageStep([directions, chances](Picture& picture, Random& random) {
+    double draw = random.uniform();
+    for (size_t i = 0; i < directions.size(); ++i) {
+      draw -= chances[i];
+      if (draw >= 0) continue;
+      cv::Mat flipped;
+      cv::flip(picture.pixels(), flipped, directions[i]);
+      return picture.replace(flipped);
+    }
+  });
+}
+
+}  // namespace
+
+void add_geometry(Registry<Transform>& registry) {
+  add_image_step(registry, "Resize", read_resize);
+  add_image_step(registry, "ResizeEdge", read_resize_edge);
+  add_image_step(registry, "Pad", read_pad);
+  add_image_step(registry, "CenterCrop", read_center_crop);
+  add_image_step(registry, "RandomCrop", read_random_crop);
+  add_image_step(registry, "RandomResizedCrop",
+                 [](const Config& config) { return ImageStep(resizer_traits(config), RandomResizedCrop(config)); });
+  add_image_step(registry, "RandomFlip", read_random_flip);
+}
+
+}  // namespace hookline

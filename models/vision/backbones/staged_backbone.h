@@ -1,0 +1,54 @@
+#pragma once
+
+#include <hookline/models/layers.h>
+#include <hookline/models/vision/parts.h>
+
+namespace hookline {
+
+/// What the built-in backbones share: they are a row of layers, of which the first may be frozen.
+class StagedBackbone : public Backbone {
+ public:
+  struct Options {
+    /// `usual_init` is the `init_cfg` of a config that has none.
+    Options(const Config& config, const Value& usual_init);
+
+    Initializer initializer;
+    int frozen_stages;
+    bool norm_eval;
+    bool with_cp;
+    /// Above 0 if the backbone ends in a classifier of its own.
+    int64_t classes;
+    /// Whether the config can set the images' channels.
+    bool has_in_channels = true;
+  };
+
+  at::Tensor forward(const at::Tensor& images) override;
+  void train(bool is_on) override;
+  std::optional<int64_t> classes() const override { return classes_ > 0 ? std::optional(classes_) : std::nullopt; }
+
+ protected:
+  StagedBackbone(const Options& options, int64_t channels);
+
+  void append(Layer layer);
+  /// Freezes all that has been added so far. Its dropout and BatchNorm act as in evaluation.
+  void freeze_so_far();
+  /// The same for one descendant.
+  void freeze(Module& module);
+
+ private:
+  std::vector<Layer> layers_;
+  std::vector<Module*> frozen_;
+  int64_t channels_;
+  int64_t classes_;
+  bool norm_eval_;
+  bool has_in_channels_;
+};
+
+/// The last of `out_indices`, from 0 to `count` - 1, which is the one that a head uses. Negative ones count from the
+/// end.
+int read_out_index(const Config& config, int count);
+
+/// He's for convolutions. Norms start at 1 and 0 anyway.
+inline Value kaiming_convolutions() { return Dict{{"type", "Kaiming"}, {"layer", "Conv2d"}}; }
+
+}  // namespace hookline

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <hookline/core/position_embedding.h>
+#include <hookline/models/vision/backbones/staged_backbone.h>
+#include <hookline/models/vision/backbones/transformer_block.h>
+
+namespace hookline {
+
+enum class VitKind : uint8_t { plain, distilled, deit3 };
+
+/// Those at the right and lower edges are padded.
+inline Grid count_patches(const Grid& image, const Grid& patch) {
+  return {(image[0] + patch[0] - 1) / patch[0], (image[1] + patch[1] - 1) / patch[1]};
+}
+
+struct VitOptions : StagedBackbone::Options {
+  VitOptions(const Config& config, VitKind kind);
+
+  VitKind kind;
+  std::vector<TransformerBlock> blocks;
+  int out_index;
+  int64_t channels;
+  Grid patch;
+  /// The patches of an image of `img_size`.
+  Grid grid;
+  bool has_class_token;
+  /// Whether `pos_embed` has rows for the class and distillation tokens.
+  bool places_extra_tokens;
+  bool has_pre_norm;
+  bool has_final_norm;
+  bool has_flat_names;
+  std::string out_type;
+  bool is_bicubic;
+};
+
+}  // namespace hookline

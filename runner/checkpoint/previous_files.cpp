@@ -1,0 +1,102 @@
+#include <hookline/runner/checkpoint/previous_files.h>
+
+#include <algorithm>
+#include <regex>
+
+#include <hookline/core/log.h>
+#include <hookline/runner/checkpoint/ancestry.h>
+
+namespace hookline {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// A link counts, even a broken one.
+bool is_taken(const fs::path& file) {
+  std::error_code ignored;
+  return fs::is_symlink(file, ignored) || fs::is_regular_file(file, ignored);
+}
+
+fs::path spelled_once(const fs::path& file) { return fs::absolute(file).lexically_normal(); }
+
+bool is_same_file(const fs::path& one, const fs::path& other) {
+  std::error_code ignored;
+  return fs::equivalent(one, other, ignored);
+}
+
+/// Files with other names may be the user's, and stay unless they are in the way.
+std::vector<fs::path> files_of_other_runs(const fs::path& folder, const Dict& ancestry) {
+  const std::regex checkpoint(R"(^((best_.*_)?(epoch|iter)_\d+|.*Evaluator_.*_best|latest)\.pth$)");
+  const std::regex exported(R"(^epoch_\d+_export\.pt$)");
+  std::vector<fs::path> files;
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
+    const std::string name = entry.path().filename();
+    if (!is_taken(entry)) continue;
+    if (std::regex_match(name, checkpoint) ? ancestry.empty() || !is_ancestor(entry, ancestry)
+                                           : ancestry.empty() && std::regex_match(name, exported))
+      files.push_back(entry);
+  }
+  std::ranges::sort(files);
+  return files;
+}
+
+}  // namespace
+
+fs::path PreviousFiles::set_aside(const fs::path& file, bool leaves_a_copy) {
+  const fs::path folder = file.parent_path() / folder_name_;
+  fs::path target = folder / file.filename();
+  while (is_taken(target)) target.replace_filename("previous_" + target.filename().string());
+  std::error_code problem;
+  fs::create_directory(folder, problem);
+  if (fs::is_symlink(file)) {
+    // A relative link is made anew, unless its target moves along.
+    const fs::path to = fs::read_symlink(file);
+    const bool stays_right = to.is_absolute() || is_taken(folder / to);
+    fs::create_symlink(stays_right ? to : ".." / to, target, problem);
+    if (!problem && !leaves_a_copy) fs::remove(file, problem);
+  } else if (leaves_a_copy) {
+    fs::create_hard_link(file, target, problem);
+    if (problem) fs::copy_file(file, target, problem);
+  } else {
+    fs::rename(file, target, problem);
+  }
+  if (!problem) return target;
+  throw Error(concat(file.string(), ": is another run's, and cannot be moved to ", folder.string(), ": ",
+                     problem.message(), "; choose another --work-dir"));
+}
+
+void PreviousFiles::clear(const fs::path& folder, const Dict& ancestry, const std::vector<fs::path>& sources) {
+  std::vector<fs::path> files = files_of_other_runs(folder, ancestry);
+  if (files.empty()) return;
+  std::ranges::stable_partition(files, [](const fs::path& file) { return !fs::is_symlink(file); });
+  std::vector<std::string> names;
+  for (const fs::path& file : files) {
+    const bool is_source = std::ranges::any_of(sources, [&](const fs::path& read) { return is_same_file(read, file); });
+    const fs::path target = set_aside(file, is_source);
+    if (is_source) {
+      claimed_.insert(spelled_once(file));
+      copies_.emplace_back(file, target);
+    }
+    names.push_back(file.filename());
+  }
+  log_warning(
+      "Moved another run's files to ", (folder / folder_name_).string(), ": ", join(names, ", ", 6),
+      ancestry.empty() ? "; this run starts afresh, and --resume-from with one of those continues that one" : "");
+}
+
+void PreviousFiles::claim(const fs::path& file) {
+  if (claimed_.insert(spelled_once(file)).second && is_taken(file))
+    log_warning("Moved the earlier ", file.string(), " to ", set_aside(file, /*leaves_a_copy=*/false).string());
+}
+
+void PreviousFiles::release(const fs::path& file) { claimed_.erase(spelled_once(file)); }
+
+fs::path PreviousFiles::lasting_path(const fs::path& source) const {
+  for (const auto& [original, copy] : copies_) {
+    if (is_same_file(source, original)) return copy;
+  }
+  return source;
+}
+
+}  // namespace hookline

@@ -1,0 +1,35 @@
+#include <hookline/tools/cli/results.h>
+
+#include <algorithm>
+#include <iomanip>
+
+#include <hookline/core/json.h>
+#include <hookline/core/log.h>
+
+namespace hookline {
+
+std::string format_scores(const Scalars& scores, bool as_json) {
+  if (scores.empty()) return "";
+  Dict object;
+  std::string table;
+  size_t width = 0;
+  for (const auto& [name, score] : scores) width = std::max(width, name.size());
+  for (const auto& [name, score] : scores) {
+    object.set(name, score);
+    table += concat(std::left, std::setw(static_cast<int>(width) + 2), name, format_fixed(score, 4), '\n');
+  }
+  return as_json ? to_json(object) + '\n' : printable(table);
+}
+
+std::string format_prediction(const Prediction& prediction, bool as_json) {
+  List classes;
+  std::string table = prediction.image.string() + '\n';
+  for (const auto& [label, name, score] : prediction.best) {
+    classes.emplace_back(Dict{{"label", label}, {"class", name.empty() ? Value() : Value(name)}, {"score", score}});
+    table += concat(std::setw(8), format_fixed(100 * score, 2), '%', std::setw(7), label, name.empty() ? "" : "  ",
+                    name, '\n');
+  }
+  return as_json ? to_json(Dict{{"image", prediction.image.string()}, {"top", classes}}) + '\n' : printable(table);
+}
+
+}  // namespace hookline

@@ -1,0 +1,119 @@
+// Using a trained model: measuring it, and classifying images.
+
+#include <ATen/ops/cat.h>
+
+#include <hookline/core/json.h>
+#include <hookline/core/log.h>
+#include <hookline/data/vision/datasets/image_dataset.h>
+#include <hookline/data/vision/datasets/list_options.h>
+#include <hookline/recipe/class_names.h>
+#include <hookline/recipe/plan.h>
+
+namespace hookline {
+namespace {
+
+RunnerOptions without_work_dir(RunnerOptions options) {
+  options.work_dir.clear();
+  return options;
+}
+
+/// From where mmcls and we keep them, or where MMPreTrain does.
+std::vector<std::string> trained_classes(const Value& meta) {
+  for (const Value& names : {meta.get("CLASSES"), meta.get("dataset_meta").get("classes")}) {
+    if (!names.is(Value::Kind::list)) continue;
+    std::vector<std::string> texts;
+    for (const Value& name : names.list()) texts.push_back(name.is(Value::Kind::text) ? name.text() : to_json(name));
+    return texts;
+  }
+  return {};
+}
+
+/// The checkpoint's names, or else those in the dataset's options.
+std::vector<std::string> predicted_classes(const Value& meta, const Config& dataset) {
+  std::vector<std::string> trained = trained_classes(meta);
+  std::vector<std::string> given;
+  try {
+    given = read_class_names(dataset, dataset.has("class_list") ? "class_list" : "classes")();
+  } catch (const Error& error) {
+    // Predicting needs none of the dataset's files.
+    if (trained.empty()) log_warning(dataset.where(), ": the classes have no names: ", error.what());
+  }
+  if (trained.empty()) return given;
+  if (!given.empty() && given != trained)
+    log_warning(dataset.where(), ": ", class_differences(given, trained), "; the checkpoint's names are printed");
+  return trained;
+}
+
+/// Files, decoded into what the dataset's own images are.
+std::shared_ptr<ImageDataset> open_images(const Config& dataset, const Registries& registries,
+                                          const std::vector<std::string>& inputs) {
+  ImageDataset::Options options(dataset, registries);
+  options.is_for_testing = true;
+  const auto type = dataset.get<std::string>("type");
+  if (type.ends_with("MNIST")) options.decoding.channels = Channels::grey;
+  if (type.starts_with("CIFAR")) options.decoding.channels = Channels::rgb;
+  ImageList images;
+  for (const std::string& input : inputs) images.add_unlabelled(input, options.extensions);
+  return std::make_shared<ImageDataset>(options, std::move(images), std::vector<std::string>());
+}
+
+}  // namespace
+
+Scalars Recipe::test(const std::string& checkpoint) {
+  if (plan_->tests.empty()) throw Error("this recipe was read for training; set RecipeOptions::tests");
+  Scalars scores;
+  plan_->in_world([&](const RunnerOptions& options) {
+    const std::unique_ptr<Runner> runner = plan_->make_runner(without_work_dir(options));
+    const Dict meta = runner->load_weights(checkpoint, MissingWeights::refuse);
+    for (const Plan::PlannedTest& planned : plan_->tests) {
+      planned.loader->open(*runner, trained_classes(meta));
+      for (const auto& [name, score] : runner->evaluate(*planned.loader, planned.metrics)) {
+        if (runner->rank() == 0) scores.set(name, score);
+      }
+    }
+  });
+  return scores;
+}
+
+void Recipe::predict(const std::string& checkpoint, const std::vector<std::string>& inputs, int top,
+                     const std::function<void(const Prediction&)>& report) {
+  if (plan_->tests.empty()) throw Error("this recipe was read for training; set RecipeOptions::tests");
+  const Plan::PlannedTest& planned = plan_->tests.front();
+  const std::shared_ptr<ImageDataset> files = open_images(planned.data.dataset, *plan_->registries, inputs);
+  const std::unique_ptr<Runner> runner = plan_->make_runner(without_work_dir(plan_->runner));
+  const std::vector<std::string> names =
+      predicted_classes(runner->load_weights(checkpoint, MissingWeights::refuse), planned.data.dataset);
+
+  std::vector<at::Tensor> pending;
+  int64_t done = 0;
+  const auto classify_pending = [&] {
+    if (pending.empty()) return;
+    const at::Tensor all = runner->predict({{"inputs", at::cat(std::exchange(pending, {}))}}).cpu();
+    if (all.dim() != 2) throw Error(concat("expected a row of class scores for each image, got shape ", all.sizes()));
+    if (done == 0 && !names.empty() && std::ssize(names) != all.size(1))
+      warn_of_class_count(names, all.size(1), checkpoint);
+    const auto [scores, labels] = all.topk(std::min<int64_t>(top, all.size(1)), 1);
+    for (int64_t row = 0; row < all.size(0); ++row) {
+      Prediction prediction{files->images().path(done++)};
+      for (int64_t place = 0; place < labels.size(1); ++place) {
+        const auto label = labels[row][place].item<int64_t>();
+        prediction.best.push_back(
+            {label, label < std::ssize(names) ? names[label] : "", scores[row][place].item<double>()});
+      }
+      report(prediction);
+    }
+  };
+  // One at a time, since the pipeline need not bring all to one size.
+  DataLoader loader(files, {.workers = planned.data.loader.get("workers", 1), .shuffle = false, .prefetch_factor = 16});
+  loader.start({});
+  for (int64_t i = 0; i < loader.size(); ++i) {
+    const at::Tensor image = loader.next().at("inputs");
+    if (!pending.empty() &&
+        (pending.back().sizes() != image.sizes() || std::ssize(pending) == planned.loader->batch_size()))
+      classify_pending();
+    pending.push_back(image);
+  }
+  classify_pending();
+}
+
+}  // namespace hookline
