@@ -19,7 +19,7 @@ void time_both(Runner& runner) {
     const std::chrono::duration<double, std::milli> whole = Clock::now() - start;
     const double bare = bench::milliseconds([&] {
       running.model().loss(running.batch()).at("loss").backward();
-      for (Parameter& row : running.parameters()) row.clear_grad();
+      for (Parameter& parameter : running.parameters()) parameter.clear_grad();
     });
     std::cout << whole.count() << ' ' << bare << '\n';
     start = Clock::now();

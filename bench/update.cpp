@@ -49,13 +49,13 @@ void serve(const std::vector<std::string>& arguments) {
   ParameterTable table(model, device, false);
   AdamW optimizer(Config{{"lr", 1e-3}, {"weight_decay", 0.05}});
   optimizer.adopt(table);
-  for (Parameter& row : table) row.set_grad(at::randn(row.value.sizes()));
+  for (Parameter& parameter : table) parameter.set_grad(at::randn(parameter.value.sizes()));
   Updater updater;
   const auto wait_for_device = [&] {
     if (!device.is_cpu()) at::accelerator::synchronizeDevice(0);
   };
   for (std::string line; std::getline(std::cin, line);) {
-    for (const Parameter& row : table) row.grad().fill_(100);
+    for (const Parameter& parameter : table) parameter.grad().fill_(100);
     wait_for_device();
     const double update = bench::milliseconds([&] {
       if (!updater.update({&optimizer}, {.loss_scale = 1024, .clip = GradClip{1}}).is_applied) throw Error("skipped");

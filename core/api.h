@@ -1,5 +1,7 @@
 #pragma once
 
+#include <hookline/core/released_names.h>
+
 /// Marks what the shared library exports. Everything else is hidden.
 #define HOOKLINE_API __attribute__((visibility("default")))
 

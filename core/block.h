@@ -10,7 +10,7 @@
 
 namespace hookline {
 
-/// Parameters that are used together, such as one layer's. Under FSDP they are whole only within a BlockScope.
+/// Parameters that are used together, such as one layer's. Under FSDP they are gathered only within a BlockScope.
 /// It is a module without parameters of its own, so that it can be found at any depth of a model.
 class HOOKLINE_API Block final : public torch::nn::Module {
  public:

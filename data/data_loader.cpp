@@ -108,7 +108,7 @@ void DataLoader::split(int rank, int ranks) {
   ranks_ = ranks;
 }
 
-int64_t DataLoader::share() const {
+int64_t DataLoader::samples_per_rank() const {
   const int64_t rounded = dataset_->size() / options_.length_multiple * options_.length_multiple;
   const int64_t length = rounded > 0 ? rounded : dataset_->size();
   const int64_t samples = (length + ranks_ - 1) / ranks_;
@@ -117,7 +117,7 @@ int64_t DataLoader::share() const {
 
 at::Tensor DataLoader::endless_order(const Pass& pass) {
   const int64_t samples = dataset_->size();
-  const int64_t length = share() * ranks_;
+  const int64_t length = samples_per_rank() * ranks_;
   const int64_t first = pass.epoch * length;
   if (!stream_.defined() || stream_.current_seed() != pass.seed || first / samples + 1 < orders_drawn_) {
     stream_ = at::detail::createCPUGenerator(pass.seed);
@@ -134,12 +134,12 @@ at::Tensor DataLoader::endless_order(const Pass& pass) {
 }
 
 int64_t DataLoader::padding() const {
-  const bool has_read_all = next_batch_ * options_.batch_size >= share();
-  return !options_.endless && has_read_all && (share() - 1) * ranks_ + rank_ >= dataset_->size() ? 1 : 0;
+  const bool has_read_all = next_batch_ * options_.batch_size >= samples_per_rank();
+  return !options_.endless && has_read_all && (samples_per_rank() - 1) * ranks_ + rank_ >= dataset_->size() ? 1 : 0;
 }
 
 int64_t DataLoader::size() const {
-  const int64_t samples = share();
+  const int64_t samples = samples_per_rank();
   return samples / options_.batch_size + (!options_.drop_last && samples % options_.batch_size > 0 ? 1 : 0);
 }
 
@@ -167,7 +167,7 @@ void DataLoader::stop() noexcept { prefetcher_.reset(); }
 
 Batch DataLoader::make_batch(int64_t number) const {
   const int64_t first = number * options_.batch_size;
-  const int64_t rows = std::min(options_.batch_size, share() - first);
+  const int64_t rows = std::min(options_.batch_size, samples_per_rank() - first);
   const bool is_pinned = pass_.pin_memory && options_.pin_memory;
   const auto place_of = [&](int64_t row) { return (first + row) * ranks_ + rank_; };
   const std::span order(order_.const_data_ptr<int64_t>(), order_.numel());

@@ -48,7 +48,7 @@ class HOOKLINE_API DataLoader final : public Loader {
   class Prefetcher;
 
   /// The samples of this rank in a pass.
-  int64_t share() const;
+  int64_t samples_per_rank() const;
   at::Tensor endless_order(const Pass& pass);
   Batch make_batch(int64_t number) const;
 

@@ -20,10 +20,10 @@ class HOOKLINE_API Loader {
  public:
   virtual ~Loader() = default;
 
-  /// The runner calls it before any pass. From then on this loader gives only this rank's share of the data, in as many
+  /// The runner calls it before any pass. From then on this loader gives only this rank's samples, in as many
   /// batches on every rank. A loader that does not override it must see to that itself.
   virtual void split(int /*rank*/, int /*ranks*/) {}
-  /// How many samples at the end of the last batch are only there to make the shares equal.
+  /// How many samples at the end of the last batch are only there to give every rank as many.
   virtual int64_t padding() const { return 0; }
 
   /// The number of batches in a whole pass.

@@ -52,7 +52,7 @@ uint64_t checked_bytes(c10::IntArrayRef shape, c10::ScalarType type) {
   constexpr uint64_t kMaxBytes = uint64_t{1} << 56U;
   if (shape.size() > kMaxDimensions) throw Error(concat("damaged: an array of ", shape.size(), " dimensions"));
   uint64_t bytes = c10::elementSize(type);
-  // A zero is passed over, as the strides of an empty array still hold the product of its other dimensions.
+  // A zero is skipped, as the strides of an empty array still hold the product of its other dimensions.
   for (const int64_t extent : shape) {
     if (extent < 0 || std::cmp_greater(extent, kMaxBytes / bytes))
       throw Error(concat("damaged: an array of shape ", shape));

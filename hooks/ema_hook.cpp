@@ -49,9 +49,9 @@ EmaHook::EmaHook(const Config& config)
 
 TensorMap EmaHook::live() const {
   TensorMap tensors;
-  for (const Parameter& row : *parameters_) {
-    if (!row.value.requires_grad()) row.update_master();  // The update does it for the others.
-    tensors.set(row.name, row.weight().detach());
+  for (const Parameter& parameter : *parameters_) {
+    if (!parameter.value.requires_grad()) parameter.update_master();  // The update does it for the others.
+    tensors.set(parameter.name, parameter.weight().detach());
   }
   for (const auto& [name, buffer] : parameters_->buffers()) {
     if (averages_buffers_) tensors.set(name, buffer.variable_data());
@@ -61,7 +61,7 @@ TensorMap EmaHook::live() const {
 
 TensorMap EmaHook::copy_of_live() const {
   TensorMap copies = live();
-  for (auto& [name, tensor] : copies) tensor = widen(tensor).clone();
+  for (auto& [name, tensor] : copies) tensor = upcast(tensor).clone();
   return copies;
 }
 
@@ -79,7 +79,7 @@ void EmaHook::before_run(Runner& /*runner*/) {
   if (average_.empty()) average_ = copy_of_live();
 }
 
-double EmaHook::share_of_new(const Runner& runner) const {
+double EmaHook::momentum_at(const Runner& runner) const {
   const auto iter = static_cast<double>(runner.iter());
   if (rule_ == Rule::warm_up || rule_ == Rule::ramp) {
     if (runner.iter() % interval_ != 0) return 0;
@@ -96,25 +96,25 @@ double EmaHook::share_of_new(const Runner& runner) const {
 void EmaHook::after_train_iter(Runner& runner) {
   if (average_.empty()) average_ = copy_of_live();
   const bool has_begun = runner.iter() + 1 >= begin_iter_ && runner.epoch() + 1 >= begin_epoch_;
-  const double share = has_begun ? share_of_new(runner) : 1;
+  const double momentum = has_begun ? momentum_at(runner) : 1;
   if (has_begun) ++steps_;
-  if (share == 0) return;
+  if (momentum == 0) return;
   std::vector<at::Tensor> averages;
   std::vector<at::Tensor> weights;
   for (const auto& [name, weight] : live()) {
-    if (share == 1) {
+    if (momentum == 1) {
       average_.at(name).copy_(weight);
     } else if (weight.is_floating_point()) {
       averages.push_back(average_.at(name));
-      weights.push_back(widen(weight));
+      weights.push_back(upcast(weight));
     }
   }
-  if (!averages.empty()) at::_foreach_lerp_(averages, weights, share);
+  if (!averages.empty()) at::_foreach_lerp_(averages, weights, momentum);
 }
 
 void EmaHook::before_val_epoch(Runner& /*runner*/) {
   if (!evaluates_average_) return;
-  for (const Parameter& row : *parameters_) row.update_master();
+  for (const Parameter& parameter : *parameters_) parameter.update_master();
   set_aside_ = copy_of_live();
   put_into_model(average_);
 }
@@ -124,10 +124,11 @@ void EmaHook::after_val_epoch(Runner& /*runner*/) { put_into_model(std::exchange
 TensorMap EmaHook::for_saving(const TensorMap& tensors, const std::vector<std::string>& names) const {
   TensorMap saved;
   for (const std::string& name : names) {
-    if (const Parameter* row = parameters_->find(name)) {
-      saved.set(name, saved.contains(row->name) ? saved.at(row->name) : row->for_saving(widen(tensors.at(row->name))));
+    if (const Parameter* parameter = parameters_->find(name)) {
+      saved.set(name, saved.contains(parameter->name) ? saved.at(parameter->name)
+                                                      : parameter->for_saving(upcast(tensors.at(parameter->name))));
     } else if (tensors.contains(name)) {
-      saved.set(name, widen(tensors.at(name)));
+      saved.set(name, upcast(tensors.at(name)));
     }
   }
   return saved;

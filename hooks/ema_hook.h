@@ -26,7 +26,7 @@ class HOOKLINE_API EmaHook : public Hook {
   enum class LivePlace : uint8_t { ema_keys, ema_state_dict, hook_state };
 
   /// How far this iteration moves the average towards the weights.
-  double share_of_new(const Runner& runner) const;
+  double momentum_at(const Runner& runner) const;
   /// The tensors that are averaged, as the model has them now.
   TensorMap live() const;
   TensorMap copy_of_live() const;

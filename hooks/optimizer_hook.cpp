@@ -130,7 +130,7 @@ void OptimizerHook::run_micro_step(Runner& runner, bool is_last) {
     backward(runner, factor);
   }
   // Sums in half precision would lose the smaller terms.
-  for (Parameter& parameter : *parameters_) parameter.settle_grad(/*widen=*/!is_last);
+  for (Parameter& parameter : *parameters_) parameter.accumulate_grad(/*in_fp32=*/!is_last);
   if (reports_unused_parameters_) {
     for (const Parameter& parameter : *parameters_) {
       if (!parameter.value.requires_grad() || parameter.grad().defined()) continue;
@@ -157,7 +157,7 @@ void OptimizerHook::filter_gradients(Runner& runner) {
   for (Parameter& parameter : *parameters_) {
     if (runner.epoch() < first_epochs_[parameter.index]) parameter.clear_grad();
     if (!multiply_each_micro_step_ || multipliers_.empty() || multipliers_[parameter.index] == 1) continue;
-    parameter.settle_grad(/*widen=*/true);
+    parameter.accumulate_grad(/*in_fp32=*/true);
     if (parameter.grad().defined()) parameter.grad().mul_(multipliers_[parameter.index]);
   }
 }

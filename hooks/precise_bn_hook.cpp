@@ -27,7 +27,7 @@ void collect(nn::Module& module, std::vector<Norm>& norms) {
 
 at::Tensor joined_statistics(const std::vector<Norm>& norms) {
   std::vector<at::Tensor> all;
-  for (const Norm& norm : norms) all.insert(all.end(), {widen(norm.statistics[0]), widen(norm.statistics[1])});
+  for (const Norm& norm : norms) all.insert(all.end(), {upcast(norm.statistics[0]), upcast(norm.statistics[1])});
   return at::cat(all);
 }
 
@@ -72,7 +72,7 @@ void PreciseBnHook::after_step(Runner& runner, int64_t done, bool /*is_last*/) {
   const at::Tensor sum = at::zeros_like(result);
   int64_t batches = 0;
   int64_t wanted = 0;
-  runner.rehearse([&] {
+  runner.forward_without_grad([&] {
     if (batches == 0) wanted = samples_ / (runner.outputs().num_samples * runner.world_size());
     sum.add_(joined_statistics(norms));
     return ++batches < wanted;

@@ -58,7 +58,7 @@ void ScheduleHook::before_train_epoch(Runner& runner) {
 // warm-up, or after a resume with another rate or length.
 void ScheduleHook::before_train_iter(Runner& runner) { apply(runner, !counts_epochs(runner)); }
 
-double ScheduleHook::value_at(double initial, const Moment& now) const {
+double ScheduleHook::value_at(double initial, const ScheduleContext& now) const {
   if (now.iter >= now.warmup.iters) return schedule_->rate(initial, now);
   return option_ == "lr" ? schedule_->warm_rate(initial, now)
                          : schedule_->rate(initial, now) / now.warmup.factor(now.iter);
@@ -66,12 +66,12 @@ double ScheduleHook::value_at(double initial, const Moment& now) const {
 
 void ScheduleHook::apply(Runner& runner, bool even_if_unchanged) {
   const bool by_epoch = counts_epochs(runner);
-  Moment now{.done = by_epoch ? runner.epoch() : runner.iter(),
-             .total = by_epoch ? runner.max_epochs() : runner.max_iters(),
-             .by_epoch = by_epoch,
-             .iter = runner.iter(),
-             .epoch_length = runner.epoch_length(),
-             .warmup = warmup_};
+  ScheduleContext now{.done = by_epoch ? runner.epoch() : runner.iter(),
+                      .total = by_epoch ? runner.max_epochs() : runner.max_iters(),
+                      .by_epoch = by_epoch,
+                      .iter = runner.iter(),
+                      .epoch_length = runner.epoch_length(),
+                      .warmup = warmup_};
   if (warms_by_epoch_) now.warmup.iters *= now.epoch_length;
   const std::string initial_key = "initial_" + option_;
   size_t index = 0;

@@ -26,7 +26,7 @@ class HOOKLINE_API ScheduleHook : public Hook {
 
  private:
   bool counts_epochs(const Runner& runner) const;
-  double value_at(double initial, const Moment& now) const;
+  double value_at(double initial, const ScheduleContext& now) const;
   void apply(Runner& runner, bool even_if_unchanged);
 
   std::string option_;

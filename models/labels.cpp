@@ -36,12 +36,12 @@ at::Tensor class_indices(const at::Tensor& labels, const at::Tensor& scores) {
   return classes;
 }
 
-bool are_shares(const at::Tensor& labels, const at::Tensor& scores) {
+bool are_soft_labels(const at::Tensor& labels, const at::Tensor& scores) {
   return labels.sizes() == scores.sizes() && (scores.size(-1) > 1 || labels.is_floating_point());
 }
 
-at::Tensor class_shares(const at::Tensor& labels, const at::Tensor& scores) {
-  if (are_shares(labels, scores)) return labels.to(at::kFloat);
+at::Tensor as_soft_labels(const at::Tensor& labels, const at::Tensor& scores) {
+  if (are_soft_labels(labels, scores)) return labels.to(at::kFloat);
   return at::zeros(scores.sizes(), labels.options().dtype(at::kFloat))
       .scatter_(1, class_indices(labels, scores).unsqueeze(1), 1);
 }

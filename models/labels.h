@@ -13,10 +13,10 @@ const at::Tensor& field_of(const Batch& batch, const char* name);
 /// One int64 class for each row of `scores`, from labels that may be a column, or whole numbers in floating point.
 at::Tensor class_indices(const at::Tensor& labels, const at::Tensor& scores);
 
-/// Whether the labels are a row of shares for each row of `scores`, as Mixup makes them.
-bool are_shares(const at::Tensor& labels, const at::Tensor& scores);
-/// Such rows, in fp32, from either kind of labels.
-at::Tensor class_shares(const at::Tensor& labels, const at::Tensor& scores);
+/// Whether the labels are a probability for each of `scores`, as Mixup makes them.
+bool are_soft_labels(const at::Tensor& labels, const at::Tensor& scores);
+/// In fp32, from either kind of labels.
+at::Tensor as_soft_labels(const at::Tensor& labels, const at::Tensor& scores);
 
 /// The `topk` option: one number or a list, each at least 1.
 std::vector<int64_t> read_topk(const Config& config, const std::vector<int64_t>& fallback);

@@ -15,7 +15,7 @@ struct Coefficients {
     step_size = group.lr() / (1 - std::pow(beta1, step));
     root_correction = 1 / std::sqrt(1 - std::pow(beta2, step));
     if (group.flag("decoupled_weight_decay")) {
-      shrink = 1 - group.lr() * group.number("weight_decay");
+      decoupled_decay = 1 - group.lr() * group.number("weight_decay");
     } else {
       coupled_decay = group.number("weight_decay");
     }
@@ -25,7 +25,7 @@ struct Coefficients {
   double beta2;
   double step_size;
   double root_correction;
-  double shrink = 1;
+  double decoupled_decay = 1;
   double coupled_decay = 0;
 };
 
@@ -50,7 +50,8 @@ void Adam::update(const at::Tensor& weight, const at::Tensor& grad, ParamState& 
   const at::Tensor mean = state.buffer("exp_avg").lerp_(direction, 1 - c.beta1);
   at::Tensor square = state.buffer("exp_avg_sq").mul_(c.beta2).addcmul_(direction, direction, 1 - c.beta2);
   if (group.flag("amsgrad")) square = state.buffer("max_exp_avg_sq").clamp_min_(square);
-  weight.mul_(c.shrink).addcdiv_(mean, square.sqrt().mul_(c.root_correction).add_(group.number("eps")), -c.step_size);
+  weight.mul_(c.decoupled_decay)
+      .addcdiv_(mean, square.sqrt().mul_(c.root_correction).add_(group.number("eps")), -c.step_size);
 }
 
 std::optional<kernels::Rule> Adam::fused_rule(ParamState& state, const ParamGroup& group) {
@@ -61,12 +62,12 @@ std::optional<kernels::Rule> Adam::fused_rule(ParamState& state, const ParamGrou
                        .sign = group.flag("maximize") ? -1.0F : 1.0F,
                        .coupled_decay = static_cast<float>(c.coupled_decay),
                        .step_size = static_cast<float>(c.step_size),
-                       .gain1 = static_cast<float>(1 - c.beta1),
+                       .one_minus_beta1 = static_cast<float>(1 - c.beta1),
                        .beta2 = static_cast<float>(c.beta2),
-                       .gain2 = static_cast<float>(1 - c.beta2),
+                       .one_minus_beta2 = static_cast<float>(1 - c.beta2),
                        .root_correction = static_cast<float>(c.root_correction),
                        .eps = static_cast<float>(group.number("eps")),
-                       .shrink = static_cast<float>(c.shrink),
+                       .decoupled_decay = static_cast<float>(c.decoupled_decay),
                        .first = state.buffer("exp_avg").data_ptr<float>(),
                        .second = state.buffer("exp_avg_sq").data_ptr<float>(),
                        .largest_second = is_amsgrad ? state.buffer("max_exp_avg_sq").data_ptr<float>() : nullptr};

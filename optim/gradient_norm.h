@@ -7,7 +7,7 @@
 namespace hookline {
 
 /// The p-norm of all the gradients that these parameters have. It is finite exactly if all their elements are.
-/// If they are sharded it is that of the whole gradients, and every rank must call it.
+/// If they are sharded it is that of the full gradients, and every rank must call it.
 HOOKLINE_API double gradient_norm(const std::vector<const Parameter*>& parameters, double p);
 
 }  // namespace hookline

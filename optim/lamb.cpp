@@ -31,7 +31,7 @@ void Lamb::step() {
     // Upstream corrects the bias by the group's count of steps, even for a parameter that has missed some.
     group.options.set("step", group.options.contains("step") ? group.options.at("step").integer() + 1 : 1);
     for (const ParamState& state : group.members) {
-      state.parameter->settle_grad(/*widen=*/true);
+      state.parameter->accumulate_grad(/*in_fp32=*/true);
       parameters.push_back(state.parameter);
     }
   }

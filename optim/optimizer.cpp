@@ -69,7 +69,7 @@ ParamState restore_member(const ParamState& current, const Value& saved) {
     if (name == "step") {
       state.steps = entry.is(Value::Kind::tensor) ? entry.tensor().item<int64_t>() : entry.integer();
     } else if (entry.is(Value::Kind::tensor) && entry.tensor().sizes() == parameter->value.sizes()) {
-      state.buffer(name).copy_(state.is_gathered ? entry.tensor() : parameter->part(entry.tensor()));
+      state.buffer(name).copy_(state.is_gathered ? entry.tensor() : parameter->local_shard(entry.tensor()));
     } else if (entry.is(Value::Kind::tensor) && saved.get("any_shape") == Value(true)) {
       state.buffers.set(name, entry.tensor().to(parameter->weight().device()));
     } else if (entry.is(Value::Kind::tensor)) {
@@ -129,11 +129,12 @@ void Optimizer::step() {
   for (ParamGroup& group : groups_) {
     for (ParamState& state : group.members) {
       Parameter& parameter = *state.parameter;
-      parameter.settle_grad(/*widen=*/true);
+      parameter.accumulate_grad(/*in_fp32=*/true);
       if (!parameter.grad().defined()) continue;
-      const at::Tensor weight = widen(state.is_gathered ? parameter.whole(parameter.weight()) : parameter.weight());
-      update(weight, state.is_gathered ? parameter.whole(parameter.grad()) : parameter.grad(), state, group);
-      weight.is_same(parameter.weight()) ? parameter.publish() : parameter.set_weight(weight);
+      const at::Tensor weight =
+          upcast(state.is_gathered ? parameter.full_tensor(parameter.weight()) : parameter.weight());
+      update(weight, state.is_gathered ? parameter.full_tensor(parameter.grad()) : parameter.grad(), state, group);
+      weight.is_same(parameter.weight()) ? parameter.copy_master_to_model() : parameter.set_weight(weight);
       ++state.steps;
     }
   }

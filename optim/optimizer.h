@@ -21,7 +21,7 @@ struct HOOKLINE_API ParamState {
   /// The updates that this parameter has had, not counting one in progress.
   int64_t steps = 0;
   TensorMap buffers;
-  /// The parameter is sharded and the optimizer cannot update shards, so the buffers have the whole shape.
+  /// The parameter is sharded and the optimizer cannot update shards, so the buffers have the full shape.
   bool is_gathered = false;
 };
 
@@ -67,7 +67,7 @@ class HOOKLINE_API Optimizer {
   virtual void set_objective(const Objective& /*objective*/) {}
 
   /// Under FSDP: whether `update` is right for flat shards, as it is if it works element by element and takes its norms
-  /// with `Parameter::norm`. If not, each weight and gradient is gathered for it, and every rank keeps the whole state.
+  /// with `Parameter::norm`. If not, each weight and gradient is gathered for it, and every rank keeps the full state.
   virtual bool can_update_shards() const { return false; }
 
   /// Laid out as PyTorch's. The tensors are live, not copies, and shards are as `Parameter::for_saving` gives them.

@@ -22,12 +22,12 @@ bool is_one_of(const nn::Module& module) {
 }
 
 bool is_conv2d(const nn::Module& module) {
-  const auto* stand_in = module.as<StandIn>();
-  return stand_in != nullptr ? stand_in->is_conv2d : module.as<nn::Conv2d>() != nullptr;
+  const auto* placeholder = module.as<PlaceholderModule>();
+  return placeholder != nullptr ? placeholder->is_conv2d : module.as<nn::Conv2d>() != nullptr;
 }
 
 ModuleKind kind_of(const nn::Module& module) {
-  if (const auto* stand_in = module.as<StandIn>()) return stand_in->kind;
+  if (const auto* placeholder = module.as<PlaceholderModule>()) return placeholder->kind;
   if (is_one_of<nn::BatchNorm1d, nn::BatchNorm2d, nn::BatchNorm3d>(module)) return ModuleKind::batch_norm;
   if (is_one_of<nn::LayerNorm, nn::GroupNorm, nn::InstanceNorm1d, nn::InstanceNorm2d, nn::InstanceNorm3d>(module)) {
     return ModuleKind::other_norm;
@@ -64,9 +64,10 @@ ParameterTable::ParameterTable(Model& model, c10::Device device, bool channels_l
       if (channels_last && value.dim() == 4 && is_conv2d(module)) {
         value.set_data(value.detach().to(value.options(), false, true, at::MemoryFormat::ChannelsLast));
       }
-      const auto [row, is_new] = seen.emplace(value.unsafeGetTensorImpl(), rows_.size());
-      if (is_new) rows_.push_back({.name = prefix + item.key(), .index = rows_.size(), .kind = kind, .value = value});
-      row_of_.set(prefix + item.key(), row->second);
+      const auto [index, is_new] = seen.emplace(value.unsafeGetTensorImpl(), parameters_.size());
+      if (is_new)
+        parameters_.push_back({.name = prefix + item.key(), .index = parameters_.size(), .kind = kind, .value = value});
+      index_of_.set(prefix + item.key(), index->second);
       kinds_.set(prefix + item.key(), kind);
     }
     for (const auto& item : module.named_buffers(/*recurse=*/false)) {
@@ -81,9 +82,9 @@ void ParameterTable::apply(const Precision& precision) {
     return precision.half_weights && tensor.scalar_type() == at::kFloat &&
            !(precision.keep_batchnorm_fp32 && kind == ModuleKind::batch_norm);
   };
-  for (Parameter& row : rows_) {
-    if (!is_halved(row.value, row.kind)) continue;
-    row.halve(precision.dtype, precision.master_weights);
+  for (Parameter& parameter : parameters_) {
+    if (!is_halved(parameter.value, parameter.kind)) continue;
+    parameter.halve(precision.dtype, precision.master_weights);
   }
   for (const auto& [name, buffer] : buffers_) {
     if (is_halved(buffer, kinds_.at(name))) buffer.set_data(buffer.to(precision.dtype));
@@ -91,25 +92,26 @@ void ParameterTable::apply(const Precision& precision) {
 }
 
 at::Tensor ParameterTable::find_tensor(std::string_view name) const {
-  if (const size_t* row = row_of_.find(name)) return rows_[*row].value;
+  if (const size_t* index = index_of_.find(name)) return parameters_[*index].value;
   return buffers_.contains(name) ? buffers_.at(name) : at::Tensor();
 }
 
 Dict ParameterTable::collect(Completion complete) const {
   Dict entries;
   for (const auto& [name, kind] : kinds_) {
-    if (!row_of_.contains(name)) {
-      entries.set(name, widen(buffers_.at(name)));
+    if (!index_of_.contains(name)) {
+      entries.set(name, upcast(buffers_.at(name)));
       continue;
     }
-    const Parameter& row = rows_[row_of_.at(name)];
-    row.update_master();
-    entries.set(name, name == row.name ? Value((row.*complete)(widen(row.weight()))) : Value(entries.at(row.name)));
+    const Parameter& parameter = parameters_[index_of_.at(name)];
+    parameter.update_master();
+    entries.set(name, name == parameter.name ? Value((parameter.*complete)(upcast(parameter.weight())))
+                                             : Value(entries.at(parameter.name)));
   }
   return entries;
 }
 
-Dict ParameterTable::state_dict() const { return collect(&Parameter::whole); }
+Dict ParameterTable::state_dict() const { return collect(&Parameter::full_tensor); }
 Dict ParameterTable::state_dict_for_saving() const { return collect(&Parameter::for_saving); }
 
 WeightMismatch ParameterTable::compare(const Dict& state_dict) const {
@@ -137,7 +139,7 @@ void ParameterTable::load(const Dict& state_dict) {
   for (const auto& [name, saved] : state_dict) {
     const at::Tensor own = find_tensor(name);
     if (!own.defined() || !saved.is(Value::Kind::tensor) || saved.tensor().sizes() != own.sizes()) continue;
-    if (row_of_.contains(name)) {
+    if (index_of_.contains(name)) {
       at(name).set_weight(saved.tensor());
     } else {
       own.detach().copy_(saved.tensor());

@@ -24,8 +24,8 @@ struct HOOKLINE_API WeightMismatch {
   size_t matched = 0;
 };
 
-/// A model's parameters and buffers under their original names. Optimizers, hooks and checkpoints all go through its
-/// rows, so none of them depends on whether precision or sharding was applied before or after it was built.
+/// A model's parameters and buffers under their original names. Optimizers, hooks and checkpoints all go through
+/// it, so none of them depends on whether precision or sharding was applied before or after it was built.
 class HOOKLINE_API ParameterTable {
  public:
   /// Moves the model to the device first.
@@ -33,14 +33,14 @@ class HOOKLINE_API ParameterTable {
   ParameterTable(const ParameterTable&) = delete;
   ParameterTable& operator=(const ParameterTable&) = delete;
 
-  auto begin() { return rows_.begin(); }
-  auto end() { return rows_.end(); }
-  size_t size() const { return rows_.size(); }
+  auto begin() { return parameters_.begin(); }
+  auto end() { return parameters_.end(); }
+  size_t size() const { return parameters_.size(); }
   /// By any of a parameter's names.
-  Parameter& at(std::string_view name) { return rows_[row_of_.at(name)]; }
+  Parameter& at(std::string_view name) { return parameters_[index_of_.at(name)]; }
   /// Null if there is none.
   const Parameter* find(std::string_view name) const {
-    return row_of_.contains(name) ? &rows_[row_of_.at(name)] : nullptr;
+    return index_of_.contains(name) ? &parameters_[index_of_.at(name)] : nullptr;
   }
   const TensorMap& buffers() const { return buffers_; }
 
@@ -53,7 +53,7 @@ class HOOKLINE_API ParameterTable {
   /// The same, with what `Parameter::for_saving` gives in place of gathered tensors.
   Dict state_dict_for_saving() const;
   WeightMismatch compare(const Dict& state_dict) const;
-  /// Copies the entries that match, and passes over the rest.
+  /// Copies the entries that match, and skips the rest.
   void load(const Dict& state_dict);
 
  private:
@@ -63,8 +63,8 @@ class HOOKLINE_API ParameterTable {
   /// Undefined if there is no parameter or buffer of this name.
   at::Tensor find_tensor(std::string_view name) const;
 
-  std::vector<Parameter> rows_;
-  OrderedMap<size_t> row_of_;
+  std::vector<Parameter> parameters_;
+  OrderedMap<size_t> index_of_;
   TensorMap buffers_;
   /// Every name in PyTorch's order: each module's parameters, then its buffers.
   OrderedMap<ModuleKind> kinds_;

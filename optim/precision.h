@@ -52,8 +52,10 @@ class HOOKLINE_API AutocastScope {
 };
 
 /// An fp32 copy of a half-precision tensor. Any other tensor is returned as it is.
-inline at::Tensor widen(const at::Tensor& tensor) {
+inline at::Tensor upcast(const at::Tensor& tensor) {
   return c10::isReducedFloatingType(tensor.scalar_type()) ? tensor.to(at::kFloat) : tensor;
 }
+
+HOOKLINE_RELEASED_NAMES_OF_PRECISION
 
 }  // namespace hookline

@@ -25,7 +25,7 @@ struct Warmup {
 };
 
 /// Where a run stands, for a schedule.
-struct Moment {
+struct ScheduleContext {
   double fraction() const { return static_cast<double>(done) / static_cast<double>(total); }
 
   /// In epochs or in iterations, as `by_epoch` says.
@@ -46,9 +46,9 @@ class HOOKLINE_API Schedule {
   virtual ~Schedule() = default;
 
   /// The value for a group that was configured with `initial`, apart from any warm-up.
-  virtual double rate(double initial, const Moment& now) const = 0;
+  virtual double rate(double initial, const ScheduleContext& now) const = 0;
   /// The learning rate within the warm-up. By default that multiplies a schedule that is decaying already.
-  virtual double warm_rate(double initial, const Moment& now) const {
+  virtual double warm_rate(double initial, const ScheduleContext& now) const {
     return rate(initial, now) * now.warmup.factor(now.iter);
   }
   /// Whether it counts iterations in either loop, and never epochs.

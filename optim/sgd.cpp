@@ -40,7 +40,7 @@ std::optional<kernels::Rule> Sgd::fused_rule(ParamState& state, const ParamGroup
   if (const double momentum = group.number("momentum"); momentum != 0) {
     rule.method = group.flag("nesterov") ? kernels::Method::nesterov : kernels::Method::momentum;
     rule.beta1 = static_cast<float>(momentum);
-    rule.gain1 = state.steps == 0 ? 1.0F : static_cast<float>(1 - group.number("dampening"));
+    rule.one_minus_beta1 = state.steps == 0 ? 1.0F : static_cast<float>(1 - group.number("dampening"));
     rule.first = state.buffer("momentum_buffer").data_ptr<float>();
   }
   return rule;

@@ -76,18 +76,20 @@ class TorchOptimizer final : public Optimizer {
       : Optimizer(Dict{{"lr", 0.0}}), inner_(std::move(inner)) {}
 
   void adopt(ParameterTable& table) override {
-    std::unordered_map<const void*, Parameter*> rows;
-    for (Parameter& row : table) rows[row.value.unsafeGetTensorImpl()] = &row;
+    std::unordered_map<const void*, Parameter*> parameters;
+    for (Parameter& parameter : table) parameters[parameter.value.unsafeGetTensorImpl()] = &parameter;
     std::vector<ParamGroup> adopted;
     for (const auto& inner_group : inner_->param_groups()) {
       agreed_lrs_.push_back(inner_group.options().get_lr());
       adopted.push_back({.options = {{"lr", agreed_lrs_.back()}}});
       for (const at::Tensor& tensor : inner_group.params()) {
-        Parameter* row = rows[tensor.unsafeGetTensorImpl()];
-        if (row == nullptr) throw Error("the optimizer holds a tensor that is no parameter of the model; register it");
-        if (row->is_sharded()) throw Error("LibTorch's optimizers cannot update shards; use one of hookline's, or DDP");
-        adopted.back().members.push_back({row});
-        device_ = row->value.device();
+        Parameter* parameter = parameters[tensor.unsafeGetTensorImpl()];
+        if (parameter == nullptr)
+          throw Error("the optimizer holds a tensor that is no parameter of the model; register it");
+        if (parameter->is_sharded())
+          throw Error("LibTorch's optimizers cannot update shards; use one of hookline's, or DDP");
+        adopted.back().members.push_back({parameter});
+        device_ = parameter->value.device();
       }
     }
     set_groups(std::move(adopted));
@@ -98,7 +100,7 @@ class TorchOptimizer final : public Optimizer {
   void step() override {
     synchronize();
     for_each_parameter([](Parameter& parameter) {
-      parameter.settle_grad(/*widen=*/false);
+      parameter.accumulate_grad(/*in_fp32=*/false);
       const at::Tensor grad = parameter.grad();
       if (!parameter.is_half()) return;
       parameter.clear_grad();
@@ -112,7 +114,7 @@ class TorchOptimizer final : public Optimizer {
     };
     inner_->step(objective.evaluate_again ? torch::optim::Optimizer::LossClosure(closure) : nullptr);
     for_each_parameter([](Parameter& parameter) {
-      parameter.publish();
+      parameter.copy_master_to_model();
       if (parameter.master.defined()) parameter.master.mutable_grad().reset();
     });
   }

@@ -27,7 +27,7 @@ std::vector<Target> find_targets(const std::vector<Optimizer*>& optimizers, cons
     for (ParamGroup& group : optimizer->groups()) {
       for (ParamState& state : group.members) {
         Parameter& parameter = *state.parameter;
-        parameter.settle_grad(/*widen=*/false);
+        parameter.accumulate_grad(/*in_fp32=*/false);
         if (!parameter.grad().defined()) continue;
         const double multiplier = request.multipliers.empty() ? 1 : request.multipliers[parameter.index];
         targets.push_back({optimizer, &group, &state, static_cast<float>(multiplier / request.loss_scale)});
@@ -40,7 +40,7 @@ std::vector<Target> find_targets(const std::vector<Optimizer*>& optimizers, cons
 /// In fp32, since unscaled gradients underflow in half precision.
 void apply_factors(const std::vector<Target>& targets) {
   for (const Target& target : targets) {
-    target.state->parameter->settle_grad(/*widen=*/true);
+    target.state->parameter->accumulate_grad(/*in_fp32=*/true);
     if (target.factor != 1) target.state->parameter->grad().mul_(target.factor);
   }
 }
@@ -114,7 +114,8 @@ std::optional<kernels::Job> make_job(const Target& target) {
   }
   const std::optional<kernels::Rule> rule = target.optimizer->fused_rule(*target.state, *target.group);
   if (!rule) return std::nullopt;
-  if (parameter.is_master_ahead()) parameter.publish();  // Or the kernel would take the difference for the model's.
+  if (parameter.is_master_ahead())
+    parameter.copy_master_to_model();  // Or the kernel would take the difference for the model's.
   return kernels::Job{.rule = *rule,
                       .size = weight.numel(),
                       .grad = parameter.grad().const_data_ptr(),
@@ -162,9 +163,10 @@ UpdateResult Updater::update(const std::vector<Optimizer*>& optimizers, const Up
   if ((request.clip && (request.clip->norm_type != 2 || request.clip->is_by_value)) || !fusion_->plan(targets)) {
     return update_plainly(optimizers, targets, request);
   }
-  const kernels::Verdict verdict = fusion_->engine->run(fusion_->jobs, request.clip ? request.clip->max_norm : INFINITY,
-                                                        how_to_join_ranks(*targets.front().state->parameter, request));
-  if (verdict.is_finite) {
+  const kernels::GradNorm grad_norm =
+      fusion_->engine->run(fusion_->jobs, request.clip ? request.clip->max_norm : INFINITY,
+                           how_to_join_ranks(*targets.front().state->parameter, request));
+  if (!grad_norm.found_inf) {
     for (const Target& target : targets) {
       ++target.state->steps;
       // So that autograd notices a backward pass through weights that have changed since its forward pass.
@@ -172,7 +174,7 @@ UpdateResult Updater::update(const std::vector<Optimizer*>& optimizers, const Up
       (parameter.is_sharded() ? parameter.master : parameter.value).unsafeGetTensorImpl()->bump_version();
     }
   }
-  return {verdict.is_finite, verdict.norm, true};
+  return {!grad_norm.found_inf, grad_norm.norm, true};
 }
 
 }  // namespace hookline

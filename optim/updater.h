@@ -19,7 +19,7 @@ struct GradClip {
 struct UpdateRequest {
   /// The gradients are this many times too large.
   double loss_scale = 1;
-  /// A factor for each row of the parameter table, or empty.
+  /// A factor for each parameter, by its `index`, or empty.
   std::vector<double> multipliers;
   std::optional<GradClip> clip;
   /// If set, it is called once the gradients are unscaled and multiplied in place, and may change them.

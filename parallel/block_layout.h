@@ -10,7 +10,7 @@ namespace hookline {
 
 /// Which of a model's blocks each parameter belongs to.
 struct BlockLayout {
-  BlockLayout(const torch::nn::Module& model, const std::vector<Parameter*>& rows);
+  BlockLayout(const torch::nn::Module& model, const std::vector<Parameter*>& parameters);
 
   /// In the order of their parameters, and a block before those inside it.
   std::vector<std::shared_ptr<Block>> blocks;

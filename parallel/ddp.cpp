@@ -24,8 +24,8 @@ class IgnoreWarnings final : public c10::WarningHandler {
 /// parameter table holds, be that a sparse gradient made dense or an fp32 sum of half-precision ones.
 class Ddp final : public Strategy {
  public:
-  Ddp(const World& world, std::vector<Parameter*> rows, const ParallelOptions& options)
-      : world_(world), options_(options), hooks_(std::move(rows), [this](size_t index) { on_gradient(index); }) {}
+  Ddp(const World& world, std::vector<Parameter*> parameters, const ParallelOptions& options)
+      : world_(world), options_(options), hooks_(std::move(parameters), [this](size_t index) { on_gradient(index); }) {}
 
   std::string describe() const override { return concat("DDP with buckets of ", options_.bucket_mb, " MB"); }
   void defer_reduction(bool on) override { is_deferred_ = on; }
@@ -45,9 +45,10 @@ class Ddp final : public Strategy {
     proxies_.clear();
     uses_of_proxies_.clear();
     std::unordered_map<size_t, std::string> names;
-    for (const Parameter* row : hooks_.trainable()) {
-      names[proxies_.size()] = row->name;
-      proxies_.push_back(hollow_like(row->value, row->wide_type(), "a proxy has no data").set_requires_grad(true));
+    for (const Parameter* parameter : hooks_.trainable()) {
+      names[proxies_.size()] = parameter->name;
+      proxies_.push_back(
+          storage_free_like(parameter->value, parameter->wide_type(), "a proxy has no data").set_requires_grad(true));
       uses_of_proxies_.push_back(proxies_.back().alias());
     }
     if (proxies_.empty()) return;
@@ -96,21 +97,22 @@ class Ddp final : public Strategy {
   }
 
   void hand_over(size_t index) {
-    Parameter& row = *hooks_.trainable()[index];
+    Parameter& parameter = *hooks_.trainable()[index];
     if (is_ready_[index])
-      throw Error(row.name + " got two gradients in one backward pass; do not nest backward passes");
+      throw Error(parameter.name + " got two gradients in one backward pass; do not nest backward passes");
     is_ready_[index] = true;
-    row.settle_grad(/*widen=*/true);
-    proxies_[index].mutable_grad() = row.grad();
-    row.clear_grad();
+    parameter.accumulate_grad(/*in_fp32=*/true);
+    proxies_[index].mutable_grad() = parameter.grad();
+    parameter.clear_grad();
     reducer_->autograd_hook(index);
   }
 
   void take_back() {
     is_ready_.clear();
     for (size_t i = 0; i < proxies_.size(); ++i) {
-      Parameter& row = *hooks_.trainable()[i];
-      (row.is_half() ? row.wide_grad : row.value.mutable_grad()) = std::exchange(proxies_[i].mutable_grad(), {});
+      Parameter& parameter = *hooks_.trainable()[i];
+      (parameter.is_half() ? parameter.wide_grad : parameter.value.mutable_grad()) =
+          std::exchange(proxies_[i].mutable_grad(), {});
     }
   }
 
@@ -128,8 +130,9 @@ class Ddp final : public Strategy {
 
 }  // namespace
 
-std::shared_ptr<Strategy> make_ddp(const World& world, std::vector<Parameter*> rows, const ParallelOptions& options) {
-  return std::make_shared<Ddp>(world, std::move(rows), options);
+std::shared_ptr<Strategy> make_ddp(const World& world, std::vector<Parameter*> parameters,
+                                   const ParallelOptions& options) {
+  return std::make_shared<Ddp>(world, std::move(parameters), options);
 }
 
 }  // namespace hookline

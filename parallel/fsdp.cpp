@@ -2,7 +2,7 @@
 //
 // A forward pass is recorded as a list of visits, each a stretch of autograd nodes during which the same units are
 // open. Autograd runs nodes from the newest to the oldest, so the backward pass goes through that list in reverse.
-// Every collective follows from the list alone, and a block that a rank passes over is visited all the same, so the
+// Every collective follows from the list alone, and a block that a rank skips is visited all the same, so the
 // ranks stay in step even if their graphs differ.
 
 #include <unordered_set>
@@ -49,10 +49,10 @@ class PreHook final : public autograd::FunctionPreHook {
 
 class Fsdp final : public Strategy, public std::enable_shared_from_this<Fsdp> {
  public:
-  Fsdp(const World& world, const torch::nn::Module& model, const std::vector<Parameter*>& rows,
+  Fsdp(const World& world, const torch::nn::Module& model, const std::vector<Parameter*>& parameters,
        const ParallelOptions& options)
-      : options_(options), hooks_(rows, [this](size_t /*index*/) { on_gradient(); }) {
-    const BlockLayout layout(model, rows);
+      : options_(options), hooks_(parameters, [this](size_t /*index*/) { on_gradient(); }) {
+    const BlockLayout layout(model, parameters);
     blocks_ = layout.blocks;
     units_.reserve(layout.members.size());
     for (const std::vector<Parameter*>& own : layout.members) units_.emplace_back(world, own, options.cpu_offload);
@@ -163,7 +163,7 @@ class Fsdp final : public Strategy, public std::enable_shared_from_this<Fsdp> {
 
   // The backward pass. Its nodes may run on one thread for each device.
 
-  /// For a graph that a hook has built from the whole parameters, and that has none of our nodes.
+  /// For a graph that a hook has built from the full parameters, and that has none of our nodes.
   void on_gradient() {
     const std::scoped_lock lock(mutex_);
     if (!is_in_backward_) begin_backward();
@@ -226,7 +226,7 @@ class Fsdp final : public Strategy, public std::enable_shared_from_this<Fsdp> {
     for (ShardedUnit* unit : needed) unit->gather();
   }
 
-  /// One reduction is in flight at a time, which bounds the memory for whole gradients.
+  /// One reduction is in flight at a time, which bounds the memory for full gradients.
   void reduce(ShardedUnit& unit) {
     if (reducing_ != nullptr) reducing_->finish_reducing();
     reducing_ = &unit;
@@ -256,8 +256,8 @@ class Fsdp final : public Strategy, public std::enable_shared_from_this<Fsdp> {
 }  // namespace
 
 std::shared_ptr<Strategy> make_fsdp(const World& world, const torch::nn::Module& model,
-                                    const std::vector<Parameter*>& rows, const ParallelOptions& options) {
-  return std::make_shared<Fsdp>(world, model, rows, options);
+                                    const std::vector<Parameter*>& parameters, const ParallelOptions& options) {
+  return std::make_shared<Fsdp>(world, model, parameters, options);
 }
 
 }  // namespace hookline

@@ -26,10 +26,10 @@ class PostHook final : public autograd::FunctionPostHook {
 bool GradientHooks::refresh() {
   std::vector<Parameter*> trainable;
   std::vector<autograd::Edge> accumulators;
-  for (Parameter* row : rows_) {
-    if (!row->value.requires_grad()) continue;
-    trainable.push_back(row);
-    accumulators.push_back(autograd::impl::gradient_edge(row->value));
+  for (Parameter* parameter : parameters_) {
+    if (!parameter->value.requires_grad()) continue;
+    trainable.push_back(parameter);
+    accumulators.push_back(autograd::impl::gradient_edge(parameter->value));
   }
   if (accumulators == accumulators_) return false;
   detach();

@@ -13,8 +13,8 @@ namespace hookline {
 class GradientHooks {
  public:
   /// The callback gets an index into `trainable()`.
-  GradientHooks(std::vector<Parameter*> rows, std::function<void(size_t)> on_gradient)
-      : rows_(std::move(rows)), on_gradient_(std::move(on_gradient)) {}
+  GradientHooks(std::vector<Parameter*> parameters, std::function<void(size_t)> on_gradient)
+      : parameters_(std::move(parameters)), on_gradient_(std::move(on_gradient)) {}
   GradientHooks(const GradientHooks&) = delete;
   GradientHooks& operator=(const GradientHooks&) = delete;
   ~GradientHooks() { detach(); }
@@ -30,7 +30,7 @@ class GradientHooks {
  private:
   void detach();
 
-  std::vector<Parameter*> rows_;
+  std::vector<Parameter*> parameters_;
   std::function<void(size_t)> on_gradient_;
   std::vector<Parameter*> trainable_;
   /// A tensor holds its gradient's accumulator only weakly.

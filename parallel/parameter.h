@@ -14,27 +14,28 @@ class World;
 /// The kind of module that owns a tensor, as far as per-parameter options and precision care.
 enum class ModuleKind : uint8_t { other, batch_norm, other_norm, depthwise_conv };
 
-/// A row of the parameter table: one parameter as this rank holds it.
+/// One parameter as this rank holds it.
 /// Under FSDP, `weight()`, `grad()` and whatever is made like them are flat shards, which may be empty.
 struct HOOKLINE_API Parameter {
   /// What an optimizer updates: the master if there is one.
   const at::Tensor& weight() const { return master.defined() ? master : value; }
   /// Call after writing to `weight()`, so that the model sees the change.
-  void publish() const;
+  void copy_master_to_model() const;
   /// The other way: the master takes over the elements that the model has written to `value`, as a momentum encoder
   /// does in its forward pass. The others keep their precision.
   void update_master() const;
-  /// Whether the master was written to since the last `publish`.
-  bool is_master_ahead() const { return master.defined() && !is_sharded() && master._version() != published_version; }
-  /// Writes to `weight()` and publishes. Like `set_grad`, it takes a whole tensor or this rank's part of one.
+  /// Whether the master was written to since the last `copy_master_to_model`.
+  bool is_master_ahead() const { return master.defined() && !is_sharded() && master._version() != copied_version; }
+  /// Writes to `weight()` and copies it to the model. Like `set_grad`, it takes a full tensor or this rank's shard of
+  /// one.
   void set_weight(const at::Tensor& tensor) const;
 
   /// Undefined if no backward pass has reached the parameter since the last update.
   const at::Tensor& grad() const { return wide_grad.defined() || is_sharded() ? wide_grad : value.grad(); }
   void set_grad(const at::Tensor& gradient);
   void clear_grad();
-  /// Makes a sparse gradient dense. With `widen`, also moves a half-precision gradient into an fp32 sum.
-  void settle_grad(bool widen);
+  /// Makes a sparse gradient dense. With `in_fp32`, also moves a half-precision gradient into an fp32 sum.
+  void accumulate_grad(bool in_fp32);
 
   /// Gives `value` a half-precision type.
   void halve(c10::ScalarType type, bool keeps_master);
@@ -47,16 +48,18 @@ struct HOOKLINE_API Parameter {
   // argument, so code that uses them works under every strategy.
 
   bool is_sharded() const { return shard_world != nullptr; }
-  /// Gathers the ranks' parts. Every rank must call it.
-  at::Tensor whole(const at::Tensor& part) const;
-  /// A tensor that is a part already is returned as it is.
-  at::Tensor part(const at::Tensor& whole) const;
-  /// For a hook's state: a checkpoint gets the whole tensor, gathered only while it is being written.
-  at::Tensor for_saving(const at::Tensor& part) const;
-  /// The 2-norm of the whole tensor. Every rank must call it.
-  at::Tensor norm(const at::Tensor& part) const;
+  /// Gathers the ranks' shards. Every rank must call it.
+  at::Tensor full_tensor(const at::Tensor& shard) const;
+  /// A tensor that is a shard already is returned as it is.
+  at::Tensor local_shard(const at::Tensor& full) const;
+  /// For a hook's state: a checkpoint gets the full tensor, gathered only while it is being written.
+  at::Tensor for_saving(const at::Tensor& shard) const;
+  /// The 2-norm of the full tensor. Every rank must call it.
+  at::Tensor norm(const at::Tensor& shard) const;
 
-  /// A tied parameter has one row, under the first of its names.
+  HOOKLINE_RELEASED_NAMES_OF_PARAMETER
+
+  /// A tied parameter is listed once, under the first of its names.
   std::string name;
   size_t index = 0;
   ModuleKind kind = ModuleKind::other;
@@ -67,8 +70,8 @@ struct HOOKLINE_API Parameter {
   at::Tensor wide_grad;
   /// The ranks that it is sharded over, if it is.
   const World* shard_world = nullptr;
-  /// The master's version counter at the last `publish`.
-  mutable int64_t published_version = 0;
+  /// The master's version counter at the last `copy_master_to_model`.
+  mutable int64_t copied_version = 0;
 };
 
 }  // namespace hookline

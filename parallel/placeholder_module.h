@@ -7,8 +7,8 @@
 namespace hookline {
 
 /// Holds the tensors of a module that exists only in Python, and says what kind it was.
-struct HOOKLINE_API StandIn final : torch::nn::Module {
-  StandIn(ModuleKind kind, bool is_conv2d) : kind(kind), is_conv2d(is_conv2d) {}
+struct HOOKLINE_API PlaceholderModule final : torch::nn::Module {
+  PlaceholderModule(ModuleKind kind, bool is_conv2d) : kind(kind), is_conv2d(is_conv2d) {}
 
   ModuleKind kind;
   bool is_conv2d;

@@ -10,30 +10,32 @@ namespace {
 /// Shards of different types share one message, and each must start where its type can.
 constexpr int64_t kAlignment = 16;
 
-/// Copies a whole tensor into one row for each rank. What is left over in the rows is padding.
-void cut_into_rows(const at::Tensor& whole, const at::Tensor& rows) {
-  const at::Tensor flat = whole.reshape({-1});
+/// Copies a full tensor into one row for each rank. What is left over in the rows is padding.
+void cut_into_rows(const at::Tensor& full, const at::Tensor& rows) {
+  const at::Tensor flat = full.reshape({-1});
   const int64_t padding = rows.numel() - flat.numel();
   rows.copy_((padding > 0 ? at::constant_pad_nd(flat, {0, padding}) : flat).view(rows.sizes()));
 }
 
-void join_rows(const at::Tensor& rows, const at::Tensor& whole) {
-  if (whole.is_contiguous() && whole.numel() == rows.numel()) {
-    whole.view(rows.sizes()).copy_(rows);
+void join_rows(const at::Tensor& rows, const at::Tensor& full) {
+  if (full.is_contiguous() && full.numel() == rows.numel()) {
+    full.view(rows.sizes()).copy_(rows);
   } else {
-    whole.copy_(rows.reshape({-1}).narrow(0, 0, whole.numel()).view(whole.sizes()));
+    full.copy_(rows.reshape({-1}).narrow(0, 0, full.numel()).view(full.sizes()));
   }
 }
 
 }  // namespace
 
-ShardedUnit::ShardedUnit(const World& world, const std::vector<Parameter*>& rows, bool offloads) : world_(world) {
-  for (Parameter* row : rows) {
-    const at::Tensor shard = shard_of(row->value.detach(), world.rank(), world.size());
-    row->master = at::empty(shard.sizes(), shard.options().device(offloads ? at::kCPU : shard.device())).copy_(shard);
-    row->shard_world = &world;
-    row->value.set_data(hollow_like(row->value, row->value.scalar_type(), absence_of(row->name)));
-    members_.push_back({row, shard_length(row->value.numel(), world.size())});
+ShardedUnit::ShardedUnit(const World& world, const std::vector<Parameter*>& parameters, bool offloads) : world_(world) {
+  for (Parameter* parameter : parameters) {
+    const at::Tensor shard = shard_of(parameter->value.detach(), world.rank(), world.size());
+    parameter->master =
+        at::empty(shard.sizes(), shard.options().device(offloads ? at::kCPU : shard.device())).copy_(shard);
+    parameter->shard_world = &world;
+    parameter->value.set_data(
+        storage_free_like(parameter->value, parameter->value.scalar_type(), absence_of(parameter->name)));
+    members_.push_back({parameter, shard_length(parameter->value.numel(), world.size())});
   }
 }
 
@@ -42,16 +44,16 @@ void ShardedUnit::start_gathering() {
   int64_t bytes = 0;
   for (Member& member : members_) {
     member.gather_offset = bytes;
-    bytes += (member.length * member.row->value.element_size() + kAlignment - 1) / kAlignment * kAlignment;
+    bytes += (member.length * member.parameter->value.element_size() + kAlignment - 1) / kAlignment * kAlignment;
   }
   if (bytes == 0) return;
   auto& [work, input, output] = gathering_;
-  input = at::empty({bytes}, at::device(members_.front().row->value.device()).dtype(at::kByte));
+  input = at::empty({bytes}, at::device(members_.front().parameter->value.device()).dtype(at::kByte));
   output = at::empty({world_.size() * bytes}, input.options());
   for (Member& member : members_) {
-    const at::Tensor& shard = member.row->master;
+    const at::Tensor& shard = member.parameter->master;
     member.master_version = shard._version();
-    from_bytes(input.slice(0, member.gather_offset), shard.sizes(), member.row->value.scalar_type()).copy_(shard);
+    from_bytes(input.slice(0, member.gather_offset), shard.sizes(), member.parameter->value.scalar_type()).copy_(shard);
   }
   work = world_.groups().backend_for(input)._allgather_base(output, input);
 }
@@ -63,17 +65,17 @@ void ShardedUnit::gather() {
   arrived.work->wait();
   const at::Tensor rows = arrived.output.view({world_.size(), -1});
   for (Member& member : members_) {
-    const at::Tensor& value = member.row->value;
+    const at::Tensor& value = member.parameter->value;
     // The precision may have changed the type since the last time.
-    if (member.whole.defined() && member.whole.scalar_type() == value.scalar_type()) {
-      refill_memory(member.whole);
+    if (member.full.defined() && member.full.scalar_type() == value.scalar_type()) {
+      refill_memory(member.full);
     } else {
-      member.whole = at::empty_like(value);
-      member.hollow = hollow_like(value, value.scalar_type(), absence_of(member.row->name));
+      member.full = at::empty_like(value);
+      member.storage_free = storage_free_like(value, value.scalar_type(), absence_of(member.parameter->name));
     }
     const at::Tensor own_rows = rows.narrow(1, member.gather_offset, member.length * value.element_size());
-    if (member.length > 0) join_rows(own_rows.view(value.scalar_type()), member.whole);
-    value.set_data(member.whole);
+    if (member.length > 0) join_rows(own_rows.view(value.scalar_type()), member.full);
+    value.set_data(member.full);
     member.gathered_version = value._version();
   }
   is_gathered_ = true;
@@ -83,14 +85,16 @@ void ShardedUnit::release() {
   if (gathering_.work) std::exchange(gathering_, {}).work->wait();
   if (!std::exchange(is_gathered_, false)) return;
   for (const Member& member : members_) {
-    const Parameter& row = *member.row;
+    const Parameter& parameter = *member.parameter;
     // A write through `data()` leaves the version counter alone. Comparing every weight would slow each step, so that
     // is done for those that no optimizer moves, such as a momentum encoder's.
-    const bool may_hide_a_write = !row.value.requires_grad() && row.master._version() == member.master_version;
-    if (may_hide_a_write || row.value._version() != member.gathered_version || !row.value.is_alias_of(member.whole))
-      copy_changes(row.part(row.value.detach()).to(row.master.device()), row.master);
-    member.row->value.set_data(member.hollow);
-    free_memory(member.whole, absence_of(member.row->name));
+    const bool may_hide_a_write =
+        !parameter.value.requires_grad() && parameter.master._version() == member.master_version;
+    if (may_hide_a_write || parameter.value._version() != member.gathered_version ||
+        !parameter.value.is_alias_of(member.full))
+      copy_changes(parameter.local_shard(parameter.value.detach()).to(parameter.master.device()), parameter.master);
+    member.parameter->value.set_data(member.storage_free);
+    free_memory(member.full, absence_of(member.parameter->name));
   }
 }
 
@@ -98,20 +102,21 @@ void ShardedUnit::start_reducing() {
   int64_t length = 0;
   c10::ScalarType type = at::kFloat;
   for (Member& member : members_) {
-    if (!member.row->value.requires_grad()) continue;
+    if (!member.parameter->value.requires_grad()) continue;
     reduced_.push_back(&member);
     member.reduce_offset = std::exchange(length, length + member.length);
-    type = c10::promoteTypes(type, member.row->wide_type());
+    type = c10::promoteTypes(type, member.parameter->wide_type());
   }
   if (reduced_.empty()) return;
   // Each row ends with a mark for each parameter, whose sum says whether any rank had a gradient for it.
   auto& [work, input, output] = reducing_;
-  output = at::empty({length + std::ssize(reduced_)}, at::device(members_.front().row->value.device()).dtype(type));
+  output =
+      at::empty({length + std::ssize(reduced_)}, at::device(members_.front().parameter->value.device()).dtype(type));
   input = at::empty({world_.size() * output.numel()}, output.options());
   const at::Tensor rows = input.view({world_.size(), -1});
   rows.slice(1, length).fill_(1);
   for (int64_t mark = length; Member* member : reduced_) {
-    const at::Tensor gradient = std::exchange(member->row->value.mutable_grad(), {});
+    const at::Tensor gradient = std::exchange(member->parameter->value.mutable_grad(), {});
     const at::Tensor own_rows = rows.narrow(1, member->reduce_offset, member->length);
     member->has_own_gradient = gradient.defined();
     if (gradient.defined()) {
@@ -133,12 +138,12 @@ void ShardedUnit::finish_reducing() {
   const std::vector<Member*> reduced = std::exchange(reduced_, {});
   int64_t mark = arrived.output.numel() - std::ssize(reduced);
   for (const Member* member : reduced) {
-    Parameter& row = *member->row;
+    Parameter& parameter = *member->parameter;
     const at::Tensor users = arrived.output[mark++];
     if (!member->has_own_gradient && users.item<double>() == 0) continue;
-    const at::Tensor gradient = arrived.output.narrow(0, member->reduce_offset, row.master.numel())
-                                    .to(row.master.options().dtype(row.wide_type()));
-    row.wide_grad = row.wide_grad.defined() ? row.wide_grad.add_(gradient) : gradient;
+    const at::Tensor gradient = arrived.output.narrow(0, member->reduce_offset, parameter.master.numel())
+                                    .to(parameter.master.options().dtype(parameter.wide_type()));
+    parameter.wide_grad = parameter.wide_grad.defined() ? parameter.wide_grad.add_(gradient) : gradient;
   }
 }
 

@@ -10,28 +10,28 @@ namespace hookline {
 /// Parameters that FSDP gathers with one collective, and whose gradients it reduces with one.
 class ShardedUnit {
  public:
-  /// Turns the rows into shards.
-  ShardedUnit(const World& world, const std::vector<Parameter*>& rows, bool offloads);
+  /// Turns the parameters into shards.
+  ShardedUnit(const World& world, const std::vector<Parameter*>& parameters, bool offloads);
 
   /// Both do nothing if they have been done since the last `release`.
   void start_gathering();
   void gather();
-  /// Frees the whole parameters. If they were changed in place, the shards take the change first.
+  /// Frees the full parameters. If they were changed in place, the shards take the change first.
   void release();
 
-  /// Takes the whole gradients, and starts to reduce them.
+  /// Takes the full gradients, and starts to reduce them.
   void start_reducing();
-  /// Adds this rank's part of their mean to the rows' gradients.
+  /// Adds this rank's shard of their mean to the parameters' gradients.
   void finish_reducing();
 
  private:
   struct Member {
-    Parameter* row;
+    Parameter* parameter;
     /// Of each rank's shard, with padding.
     int64_t length;
-    /// What `row->value` is while gathered, and while not. Autograd keeps views of the first across a release.
-    at::Tensor whole = {};
-    at::Tensor hollow = {};
+    /// What `parameter->value` is while gathered, and while not. Autograd keeps views of the first across a release.
+    at::Tensor full = {};
+    at::Tensor storage_free = {};
     int64_t gathered_version = 0;
     int64_t master_version = 0;
     /// Where its shard starts in the collective that is in flight.

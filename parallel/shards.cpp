@@ -27,15 +27,15 @@ void take_data(Storage& from, Storage& to) {
 
 }  // namespace
 
-at::Tensor stand_in_for(const at::Tensor& shard, c10::IntArrayRef whole_shape) {
-  at::Tensor stand_in = at::empty(whole_shape, shard.options().device(at::kMeta));
-  storage_of(stand_in).set_data_ptr_noswap(c10::DataPtr(nullptr, new at::Tensor(shard), delete_shard, at::kMeta));
-  return stand_in;
+at::Tensor meta_tensor_for(const at::Tensor& shard, c10::IntArrayRef full_shape) {
+  at::Tensor meta_tensor = at::empty(full_shape, shard.options().device(at::kMeta));
+  storage_of(meta_tensor).set_data_ptr_noswap(c10::DataPtr(nullptr, new at::Tensor(shard), delete_shard, at::kMeta));
+  return meta_tensor;
 }
 
-at::Tensor shard_behind(const at::Tensor& stand_in) {
-  if (!stand_in.defined() || !stand_in.is_meta()) return {};
-  const auto* shard = stand_in.storage().data_ptr().cast_context<at::Tensor>(delete_shard);
+at::Tensor shard_behind(const at::Tensor& meta_tensor) {
+  if (!meta_tensor.defined() || !meta_tensor.is_meta()) return {};
+  const auto* shard = meta_tensor.storage().data_ptr().cast_context<at::Tensor>(delete_shard);
   return shard != nullptr ? *shard : at::Tensor();
 }
 
@@ -45,11 +45,11 @@ std::string absence_of(const std::string& parameter) {
          "in a hook, call runner.strategy().gather_parameters() first";
 }
 
-at::Tensor hollow_like(const at::Tensor& like, c10::ScalarType type, const std::string& message) {
-  at::Tensor hollow = at::empty_like(like, type);
-  drop_data(storage_of(hollow));
-  storage_of(hollow).release_data_and_set_meta_custom_data_ptr_error_msg_(message);
-  return hollow;
+at::Tensor storage_free_like(const at::Tensor& like, c10::ScalarType type, const std::string& message) {
+  at::Tensor storage_free = at::empty_like(like, type);
+  drop_data(storage_of(storage_free));
+  storage_of(storage_free).release_data_and_set_meta_custom_data_ptr_error_msg_(message);
+  return storage_free;
 }
 
 void free_memory(const at::Tensor& tensor, const std::string& message) {

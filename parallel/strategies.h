@@ -8,12 +8,13 @@
 
 namespace hookline {
 
-// The world, the model and the rows must outlive a strategy.
+// The world, the model and the parameters must outlive a strategy.
 
-std::shared_ptr<Strategy> make_ddp(const World& world, std::vector<Parameter*> rows, const ParallelOptions& options);
+std::shared_ptr<Strategy> make_ddp(const World& world, std::vector<Parameter*> parameters,
+                                   const ParallelOptions& options);
 
-/// Shards the rows at once.
+/// Shards the parameters at once.
 std::shared_ptr<Strategy> make_fsdp(const World& world, const torch::nn::Module& model,
-                                    const std::vector<Parameter*>& rows, const ParallelOptions& options);
+                                    const std::vector<Parameter*>& parameters, const ParallelOptions& options);
 
 }  // namespace hookline

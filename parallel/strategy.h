@@ -16,7 +16,7 @@ namespace hookline {
 enum class Sharding : uint8_t {
   /// DDP.
   none,
-  /// FSDP's SHARD_GRAD_OP: a block stays whole from its forward pass until its backward pass.
+  /// FSDP's SHARD_GRAD_OP: a block stays gathered from its forward pass until its backward pass.
   gradients_and_state,
   /// FSDP's FULL_SHARD.
   full
@@ -50,7 +50,7 @@ class HOOKLINE_API Strategy {
   virtual void defer_reduction(bool /*on*/) {}
   /// Call it before the run. Returns false unless this is DDP, which alone has buckets.
   virtual bool set_bucket_size(double /*megabytes*/) { return false; }
-  /// For a hook that uses the model's own tensors under FSDP: makes them all whole until the next forward pass begins,
+  /// For a hook that uses the model's own tensors under FSDP: gathers them all until the next forward pass begins,
   /// a backward pass ends, or a checkpoint could be taken. Every rank must call it.
   virtual void gather_parameters() {}
 

@@ -63,10 +63,10 @@ Moments joint_moments(const at::Tensor& wide) {
   const at::Tensor rows = interception().world->groups().gather_rows(wide.numel() > 0 ? own : at::zeros_like(own));
   const at::Tensor means = rows.narrow(1, 0, channels);
   const at::Tensor total = rows.select(1, -1).sum();
-  const at::Tensor shares = rows.slice(1, -1) / total;
-  const at::Tensor joint_mean = (shares * means).sum(0);
+  const at::Tensor weights = rows.slice(1, -1) / total;
+  const at::Tensor joint_mean = (weights * means).sum(0);
   const at::Tensor joint_variance =
-      (shares * (rows.narrow(1, channels, channels) + (means - joint_mean).square())).sum(0);
+      (weights * (rows.narrow(1, channels, channels) + (means - joint_mean).square())).sum(0);
   return {joint_mean.to(wide.scalar_type()), joint_variance.to(wide.scalar_type()), total.to(wide.scalar_type())};
 }
 

@@ -37,7 +37,7 @@ struct Watchdog::Shared {
   }
 
   void conclude(const Failure& failure) {
-    change([&] { verdict = verdict.value_or(failure); });
+    change([&] { first_failure = first_failure.value_or(failure); });
   }
 
   Failure store_is_lost() const {
@@ -55,7 +55,7 @@ struct Watchdog::Shared {
   std::condition_variable_any changed;
   const Groups* groups = nullptr;
   std::optional<Failure> reported;
-  std::optional<Failure> verdict;
+  std::optional<Failure> first_failure;
   bool is_saving = false;
   bool is_leaving = false;
   bool has_left = false;
@@ -210,30 +210,30 @@ void Watchdog::wait_for_save() {
 Failure Watchdog::report(const Failure& own) {
   shared_->change([&] { shared_->reported = own; });
   std::unique_lock lock(shared_->mutex);
-  shared_->changed.wait(lock, [&] { return shared_->verdict.has_value(); });
-  return shared_->verdict.value_or(own);
+  shared_->changed.wait(lock, [&] { return shared_->first_failure.has_value(); });
+  return shared_->first_failure.value_or(own);
 }
 
 void Watchdog::supervise(const std::stop_token& stop) const {
   Shared& shared = *shared_;
-  Seconds since_verdict{};
+  Seconds since_failure{};
   std::unique_lock lock(shared.mutex);
   while (!shared.changed.wait_for(lock, stop, kTick, [&] { return stop.stop_requested(); })) {
     if (shared.groups != nullptr) shared.collectives = shared.groups->started();
-    if (++shared.ticks_without_store * kTick > shared.options.heartbeat_timeout && !shared.verdict) {
-      shared.verdict = shared.store_is_lost();
+    if (++shared.ticks_without_store * kTick > shared.options.heartbeat_timeout && !shared.first_failure) {
+      shared.first_failure = shared.store_is_lost();
       shared.changed.notify_all();
     }
-    if (!shared.verdict || shared.is_leaving) continue;
-    if (since_verdict == Seconds{} && shared.groups != nullptr) shared.groups->disconnect(*shared.groups->gloo);
-    // A rank that has stalled may serve the store, so the others get time to read the verdict.
-    const bool has_stalled = shared.verdict->rank == shared.membership.rank && !shared.reported;
+    if (!shared.first_failure || shared.is_leaving) continue;
+    if (since_failure == Seconds{} && shared.groups != nullptr) shared.groups->disconnect(*shared.groups->gloo);
+    // A rank that has stalled may serve the store, so the others get time to read the cause.
+    const bool has_stalled = shared.first_failure->rank == shared.membership.rank && !shared.reported;
     const Seconds grace = has_stalled ? kRollCall : kTimeToMeet;
-    since_verdict += kTick;
-    if (since_verdict <= (shared.is_saving ? grace + shared.options.timeout : grace)) continue;
-    log_to_files(LogLevel::error, shared.verdict->message);
-    std::cerr << concat("error: ", printable(shared.verdict->message), '\n');
-    _exit(shared.verdict->is_config_error ? 2 : 1);
+    since_failure += kTick;
+    if (since_failure <= (shared.is_saving ? grace + shared.options.timeout : grace)) continue;
+    log_to_files(LogLevel::error, shared.first_failure->message);
+    std::cerr << concat("error: ", printable(shared.first_failure->message), '\n');
+    _exit(shared.first_failure->is_config_error ? 2 : 1);
   }
 }
 

@@ -7,7 +7,7 @@
 namespace hookline {
 
 /// Loads a plugin and lets it register its types. `file` may leave out "lib" and ".so". A plugin that these registries
-/// have seen is passed over. Throws a ConfigError that says what is wrong with the file.
+/// have seen is skipped. Throws a ConfigError that says what is wrong with the file.
 HOOKLINE_API void load_plugin(const std::filesystem::path& file, Registries& registries);
 
 /// Loads the plugins under a config's `custom_imports`, each relative to the file that names it.

@@ -26,11 +26,12 @@ void choose_algorithms(bool is_deterministic, bool benchmarks_cudnn) {
 }
 
 std::vector<Parameter*> parameters_of(Runner& runner, const std::string& child, const std::string& place) {
-  std::vector<Parameter*> rows;
-  for (Parameter& row : runner.parameters()) {
-    if (child.empty() || row.name == child || row.name.starts_with(child + ".")) rows.push_back(&row);
+  std::vector<Parameter*> parameters;
+  for (Parameter& parameter : runner.parameters()) {
+    if (child.empty() || parameter.name == child || parameter.name.starts_with(child + "."))
+      parameters.push_back(&parameter);
   }
-  if (!rows.empty()) return rows;
+  if (!parameters.empty()) return parameters;
   if (child.empty()) throw ConfigError(place + ": the model has no parameters to train");
   throw ConfigError(concat(place, ": the model has no part of this name with parameters; ",
                            suggest(child, runner.model().named_children().keys())));
@@ -70,10 +71,11 @@ std::unique_ptr<Runner> Recipe::Plan::build(const RunnerOptions& options) const 
   const double lr_factor = batch_ratio ? *batch_ratio * built->world_size() : 1;
   if (batch_ratio) log_info("auto_scale_lr multiplies every learning rate by ", lr_factor);
   for (const auto& [name, place, optimizer, grouping] : optimizers) {
-    const std::vector<Parameter*> rows = parameters_of(*built, name, place);
+    const std::vector<Parameter*> parameters = parameters_of(*built, name, place);
     ParamGroup all{.options = optimizer->defaults()};
-    for (Parameter* row : rows) all.members.push_back({row});
-    std::vector<ParamGroup> groups = grouping ? grouping->split(rows, all.options, built->model()) : std::vector{all};
+    for (Parameter* parameter : parameters) all.members.push_back({parameter});
+    std::vector<ParamGroup> groups =
+        grouping ? grouping->split(parameters, all.options, built->model()) : std::vector{all};
     for (ParamGroup& group : groups) group.set_lr(group.lr() * lr_factor);
     optimizer->set_groups(std::move(groups));
     built->add_optimizer(optimizer, name);

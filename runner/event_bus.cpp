@@ -32,8 +32,8 @@ struct Listener {
 
   bool handles(Event wanted) const { return hook ? overrides(*hook, wanted) : wanted == event; }
 
-  /// The event that this listener hears when `emitted` is emitted: that one, its generic stand-in, or none.
-  std::optional<Event> heard_as(Event emitted) const {
+  /// The event that this listener handles when `emitted` is emitted: that one, its fallback event, or none.
+  std::optional<Event> handled_as(Event emitted) const {
     if (handles(emitted)) return emitted;
     const std::optional<Event> generic = info_of(emitted).fallback;
     return generic && handles(*generic) ? generic : std::nullopt;
@@ -78,10 +78,10 @@ struct EventBus::Signals {
   void connect(Listener& listener) {
     for (size_t index = 0; index < kEvents.size(); ++index) {
       const auto emitted = static_cast<Event>(index);
-      const std::optional<Event> heard = listener.heard_as(emitted);
-      if (!heard) continue;
-      const auto slot = [this, &listener, emitted, heard = *heard](Fallback fallback, const AfterEach& after_each) {
-        if (heard == emitted || fallback == Fallback::on) deliver(listener, emitted, heard, after_each);
+      const std::optional<Event> handled = listener.handled_as(emitted);
+      if (!handled) continue;
+      const auto slot = [this, &listener, emitted, handled = *handled](Fallback fallback, const AfterEach& after_each) {
+        if (handled == emitted || fallback == Fallback::on) deliver(listener, emitted, handled, after_each);
       };
       listener.connections.emplace_back(by_event.at(index).connect(listener.priority.value(), slot));
     }
@@ -95,10 +95,10 @@ struct EventBus::Signals {
     if (observer) observer({std::string(name), std::string(category), begin, Span::Clock::now()});
   }
 
-  void deliver(const Listener& listener, Event emitted, Event heard, const AfterEach& after_each) {
+  void deliver(const Listener& listener, Event emitted, Event handled, const AfterEach& after_each) {
     try {
       timed(listener.id, name_of(emitted), [&] {
-        listener.hook ? std::invoke(info_of(heard).method, *listener.hook, runner) : listener.callable(runner);
+        listener.hook ? std::invoke(info_of(handled).method, *listener.hook, runner) : listener.callable(runner);
       });
       if (after_each) after_each(listener.hook.get());
     } catch (...) {
@@ -183,11 +183,11 @@ std::string EventBus::describe() const {
   std::string text;
   for (size_t index = 0; index < kEvents.size(); ++index) {
     const auto event = static_cast<Event>(index);
-    // The generic events are listed under the events that they stand in for.
+    // The generic events are listed under the events whose fallback they are.
     if (std::ranges::count(kEvents, event, &EventInfo::fallback) > 0) continue;
     std::vector<std::string> names;
     for (const std::shared_ptr<Listener>& listener : ordered) {
-      if (listener->is_removed || !listener->heard_as(event)) continue;
+      if (listener->is_removed || !listener->handled_as(event)) continue;
       names.push_back(concat(listener->id, " (", listener->priority.name(), ")"));
     }
     if (!names.empty()) text += concat("\n  ", std::left, std::setw(24), concat(name_of(event), ':'), join(names));

@@ -46,7 +46,7 @@ class EventBus {
   /// Whether the event is being delivered, perhaps around another.
   bool is_emitting(Event event) const;
   std::vector<NamedHook> hooks() const;
-  /// Who hears each event, in order.
+  /// Who handles each event, in order.
   std::string describe() const;
 
  private:

@@ -20,7 +20,7 @@ const void* implementation_of(const Hook& hook, void (Hook::*method)(Runner&)) {
 std::string_view name_of(Event event) { return info_of(event).name; }
 
 // C++ cannot ask this of an object, and the answer spares hook authors a list of their events: the runner prints who
-// hears what, skips the others, and fuses the update when nobody looks at gradients. A wrong "yes" would only cost
+// handles what, skips the others, and fuses the update when nobody looks at gradients. A wrong "yes" would only cost
 // time.
 bool overrides(const Hook& hook, Event event) {
   static const Hook plain;

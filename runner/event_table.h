@@ -10,7 +10,7 @@ namespace hookline {
 struct EventInfo {
   std::string_view name;
   void (Hook::*method)(Runner&);
-  /// The generic event that a hook hears in place of this one, if it does not handle this one.
+  /// The generic event that a hook handles in place of this one, if it does not handle this one.
   std::optional<Event> fallback;
 };
 

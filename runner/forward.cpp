@@ -10,7 +10,7 @@ namespace hookline {
 namespace {
 
 at::Tensor mean_of(const at::Tensor& tensor) {
-  const at::Tensor wide = tensor.is_floating_point() ? widen(tensor) : tensor.to(at::kFloat);
+  const at::Tensor wide = tensor.is_floating_point() ? upcast(tensor) : tensor.to(at::kFloat);
   return wide.dim() == 0 ? wide : wide.mean();
 }
 
@@ -82,7 +82,7 @@ void Runner::Impl::compute_losses() {
 }
 
 void Runner::Impl::compute_predictions() {
-  run_model([&] { outputs.predictions = widen(model->predict(batch)); });
+  run_model([&] { outputs.predictions = upcast(model->predict(batch)); });
 }
 
 void Runner::forward() {
@@ -90,10 +90,10 @@ void Runner::forward() {
   impl_->compute_losses();
 }
 
-void Runner::rehearse(const std::function<bool()>& after_each) {
+void Runner::forward_without_grad(const std::function<bool()>& after_each) {
   Impl& impl = *impl_;
   if (impl.train_loader == nullptr || mode() != Mode::train)
-    throw Error("rehearse belongs after a training iteration or epoch");
+    throw Error("forward_without_grad belongs after a training iteration or epoch");
   Loader& loader = *impl.train_loader;
   const ScopeExit restore([&, outer = std::pair(impl.batch, impl.outputs)] {
     std::tie(impl.batch, impl.outputs) = outer;

@@ -30,7 +30,7 @@ class HOOKLINE_API Hook {
   virtual void before_run(Runner& runner);
   virtual void after_run(Runner& runner);
 
-  // The generic events stand in for the train and val events that a hook does not override.
+  // The generic events are the fallback for the train and val events that a hook does not override.
   virtual void before_epoch(Runner& runner);
   virtual void after_epoch(Runner& runner);
   virtual void before_iter(Runner& runner);

@@ -172,8 +172,8 @@ at::Tensor Runner::gradient(std::string_view parameter) {
   Parameter& row = impl_->parameters.at(parameter);
   if (!row.is_sharded() || !row.grad().defined()) return row.grad();
   // The shard becomes a view of the whole, so that a change to the whole reaches the update.
-  at::Tensor whole = row.whole(row.grad());
-  row.wide_grad = row.part(whole);
+  at::Tensor whole = row.full_tensor(row.grad());
+  row.wide_grad = row.local_shard(whole);
   return whole;
 }
 

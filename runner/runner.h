@@ -168,7 +168,7 @@ class HOOKLINE_API Runner {
 
   /// For a hook after an epoch or an iteration: forward passes in training mode over the epoch's first batches, without
   /// gradients, events or logs. They go on while `after_each` returns true.
-  void rehearse(const std::function<bool()>& after_each);
+  void forward_without_grad(const std::function<bool()>& after_each);
 
   // Where the run is. Counters start at 0 and advance after the after_* event.
 
@@ -200,7 +200,7 @@ class HOOKLINE_API Runner {
   const Value& config() const;
   /// Once the run has started: that config with the seed, `load_from` and `resume_from` that repeat the whole run.
   const Value& repeatable_config() const;
-  /// Who hears each event, in order.
+  /// Who handles each event, in order.
   std::string describe_hooks() const;
 
   // What it is working on. These need the headers of the types that they return.
@@ -273,6 +273,8 @@ class HOOKLINE_API Runner {
   bool is_emitting(Event event) const;
   /// Records the report, and emits `after_optimizer_step`.
   void report_update(const UpdateReport& report);
+
+  HOOKLINE_RELEASED_NAMES_OF_RUNNER
 
  private:
   struct Impl;

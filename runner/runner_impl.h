@@ -142,7 +142,7 @@ struct Runner::Impl {
 
   // weights.cpp
   WeightMismatch compare_weights(const Dict& state_dict) const;
-  /// Passes over those that `coming` is about to replace.
+  /// Skips those that `coming` is about to replace.
   void load_pretrained(const Dict& coming);
   void load_part(const PretrainedWeights& wanted);
 

@@ -7,7 +7,7 @@
 
 namespace hookline {
 
-/// Writes mmcv's log lines and its `.log.json`. On a terminal, a progress bar stands in for the training lines.
+/// Writes mmcv's log lines and its `.log.json`. On a terminal, a progress bar replaces the training lines.
 class HOOKLINE_API TextLoggerHook : public LoggerHook {
  public:
   explicit TextLoggerHook(const Config& config = {}) : LoggerHook(config) {}

@@ -69,10 +69,10 @@ class ModuleTree {
   std::shared_ptr<nn::Module> make_module(const Value& entry) {
     const std::string& kind = entry.at("kind").text();
     if (kind != "batch_norm") {
-      return std::make_shared<StandIn>(kind == "norm"               ? ModuleKind::other_norm
-                                       : kind == "depthwise_conv2d" ? ModuleKind::depthwise_conv
-                                                                    : ModuleKind::other,
-                                       kind.ends_with("conv2d"));
+      return std::make_shared<PlaceholderModule>(kind == "norm"               ? ModuleKind::other_norm
+                                                 : kind == "depthwise_conv2d" ? ModuleKind::depthwise_conv
+                                                                              : ModuleKind::other,
+                                                 kind.ends_with("conv2d"));
     }
     // The file's tensors replace these, whatever their size.
     const auto options = nn::BatchNormOptions(1)

@@ -19,7 +19,7 @@ int64_t draw_between(int64_t low, int64_t high) {
 }
 
 /// From the symmetric Beta distribution.
-double draw_share(double alpha) { return at::_sample_dirichlet(at::full({2}, alpha, at::kDouble))[0].item<double>(); }
+double draw_lambda(double alpha) { return at::_sample_dirichlet(at::full({2}, alpha, at::kDouble))[0].item<double>(); }
 
 double read_alpha(const Config& config) {
   const auto alpha = read_number(config, "alpha");
@@ -29,13 +29,14 @@ double read_alpha(const Config& config) {
 
 Mix read_mixup(const Config& config) {
   return [alpha = read_alpha(config)](at::Tensor& images, const at::Tensor& partners) {
-    const double share = draw_share(alpha);
-    images = at::lerp(partners, images, share);
-    return share;
+    const double lambda = draw_lambda(alpha);
+    images = at::lerp(partners, images, lambda);
+    return lambda;
   };
 }
 
-/// The box has the drawn share of the area before the edges cut it, or with `cutmix_minmax` sides within those shares.
+/// The box has lambda's complement of the area before the edges cut it, or with `cutmix_minmax` sides within those
+/// fractions.
 Mix read_cutmix(const Config& config) {
   const auto sides = config.get<std::vector<double>>("cutmix_minmax", {});
   config.require(sides.empty() || (sides.size() == 2 && 0 <= sides[0] && sides[0] <= sides[1] && sides[1] <= 1),
@@ -46,7 +47,7 @@ Mix read_cutmix(const Config& config) {
       throw Error(
           concat("CutMix takes images, and got a batch of shape ", images.sizes(), "; remove it from the augments"));
     }
-    const double share = draw_share(alpha);
+    const double lambda = draw_lambda(alpha);
     images = images.clone();
     at::Tensor box = images;
     at::Tensor patch = partners;
@@ -54,14 +55,14 @@ Mix read_cutmix(const Config& config) {
       const int64_t extent = images.size(dim);
       const auto part = [&](double fraction) { return static_cast<int64_t>(static_cast<double>(extent) * fraction); };
       const int64_t length =
-          sides.empty() ? part(std::sqrt(1 - share)) / 2 * 2 : draw_between(part(sides[0]), part(sides[1]));
+          sides.empty() ? part(std::sqrt(1 - lambda)) / 2 * 2 : draw_between(part(sides[0]), part(sides[1]));
       const int64_t start = sides.empty() ? draw_between(0, extent) - length / 2 : draw_between(0, extent - length);
       box = box.slice(dim, std::max<int64_t>(start, 0), start + length);
       patch = patch.slice(dim, std::max<int64_t>(start, 0), start + length);
     }
     box.copy_(patch);
     return corrects || !sides.empty() ? 1 - static_cast<double>(box.numel()) / static_cast<double>(images.numel())
-                                      : share;
+                                      : lambda;
   };
 }
 
@@ -90,17 +91,17 @@ BatchMixer::BatchMixer(const Config& config)
 std::pair<at::Tensor, at::Tensor> BatchMixer::mix(const at::Tensor& images, const at::Tensor& labels,
                                                   int64_t classes) const {
   const int64_t samples = images.size(0);
-  const at::Tensor shares = class_shares(labels, at::empty({samples, classes}, at::kMeta)) * (1 - smoothing_) +
-                            smoothing_ / static_cast<double>(classes);
+  const at::Tensor soft_labels = as_soft_labels(labels, at::empty({samples, classes}, at::kMeta)) * (1 - smoothing_) +
+                                 smoothing_ / static_cast<double>(classes);
   auto draw = at::rand({}, at::kDouble).item<double>();
   const auto chosen =
       std::ranges::find_if(augments_, [&](const Augment& augment) { return (draw -= augment.chance) < 0; });
-  if (chosen == augments_.end() || !chosen->mix) return {images, shares};
+  if (chosen == augments_.end() || !chosen->mix) return {images, soft_labels};
   const at::Tensor order =
       (pairs_in_reverse_ ? at::arange(samples).flip(0) : at::randperm(samples, at::kLong)).to(images.device());
   at::Tensor mixed = images;
   const double kept = chosen->mix(mixed, images.index({order}));
-  return {mixed, at::lerp(shares.index({order}), shares, kept)};
+  return {mixed, at::lerp(soft_labels.index({order}), soft_labels, kept)};
 }
 
 }  // namespace hookline

@@ -14,12 +14,12 @@ class BatchMixer {
   bool is_active() const { return !augments_.empty(); }
   /// If the config says how many there are.
   std::optional<int64_t> classes() const { return classes_; }
-  /// The images, and a row of class shares for each.
+  /// The images, and their soft labels.
   std::pair<at::Tensor, at::Tensor> mix(const at::Tensor& images, const at::Tensor& labels, int64_t classes) const;
 
  private:
   struct Augment {
-    /// Mixes the images with their partners, and returns the share that they keep.
+    /// Mixes the images with their partners, and returns lambda, the fraction that they keep.
     std::function<double(at::Tensor& images, const at::Tensor& partners)> mix;
     double chance;
   };

@@ -52,7 +52,7 @@ class ClsHead : public Head {
   Losses losses_of(const at::Tensor& scores, const at::Tensor& labels, const char* name) const {
     Losses losses;
     for (const int64_t k : options_.topk) {
-      if (!options_.logs_accuracy || are_shares(labels, scores)) break;
+      if (!options_.logs_accuracy || are_soft_labels(labels, scores)) break;
       std::string key = options_.accuracy_name;
       if (const size_t mark = key.find("{k}"); mark != std::string::npos) key.replace(mark, 3, std::to_string(k));
       const at::Tensor hits = count_top_k(scores.detach(), class_indices(labels, scores), k);

@@ -22,7 +22,7 @@ class CrossEntropyLoss : public Loss {
         is_sum_(config.choice("reduction", {"mean", "sum"}) == "sum") {
     if (config.get("use_soft", false)) {
       config.require(!uses_sigmoid_, "use_soft", "use_sigmoid is set too; keep one of them");
-      log_warning(config.where("use_soft"), ": has no effect; labels that are rows of shares are always taken as such");
+      log_warning(config.where("use_soft"), ": has no effect; labels that are soft labels are always taken as such");
     }
     config.require(temperature_ > 0, "temperature", "must be above 0");
     if (!uses_sigmoid_ && !config.is_probe()) return;
@@ -43,12 +43,13 @@ class CrossEntropyLoss : public Loss {
     };
     at::Tensor sum;
     if (uses_sigmoid_) {
-      const at::Tensor shares = class_shares(labels, scores);
-      sum = at::binary_cross_entropy_with_logits(wide, rounds_up_ ? shares.ceil() : shares,
+      const at::Tensor soft_labels = as_soft_labels(labels, scores);
+      sum = at::binary_cross_entropy_with_logits(wide, rounds_up_ ? soft_labels.ceil() : soft_labels,
                                                  tensor_of(class_weights_, "class_weight"),
                                                  tensor_of(positive_weights_, "pos_weight"), at::Reduction::Sum);
     } else {
-      const at::Tensor targets = are_shares(labels, scores) ? labels.to(at::kFloat) : class_indices(labels, scores);
+      const at::Tensor targets =
+          are_soft_labels(labels, scores) ? labels.to(at::kFloat) : class_indices(labels, scores);
       sum = at::cross_entropy_loss(wide, targets, tensor_of(class_weights_, "class_weight"), at::Reduction::Sum);
     }
     return sum * (weight_ / static_cast<double>(is_sum_ ? 1 : averages_classes_ ? scores.numel() : scores.size(0)));
@@ -66,34 +67,35 @@ class CrossEntropyLoss : public Loss {
   bool rounds_up_ = false;
 };
 
-/// Moves a share of each label to the other classes. docs/models.md has the formula of each `mode`.
+/// Moves a fraction of each label to the other classes. docs/models.md has the formula of each `mode`.
 class LabelSmoothLoss final : public CrossEntropyLoss {
  public:
   explicit LabelSmoothLoss(const Config& config)
       : CrossEntropyLoss(config.with_default("use_sigmoid", config.peek().get("mode") == Value("multi_label"))),
         mode_(config.choice("mode", {"original", "classy_vision", "multi_label", "others"})),
-        share_(config.get<double>("label_smooth_val")),
+        smoothing_(config.get<double>("label_smooth_val")),
         classes_(config.get_optional<int64_t>("num_classes")) {
-    config.require(share_ >= 0 && share_ < 1, "label_smooth_val", "must be at least 0 and below 1");
-    if (mode_ == "classy_vision") share_ /= 1 + share_;
+    config.require(smoothing_ >= 0 && smoothing_ < 1, "label_smooth_val", "must be at least 0 and below 1");
+    if (mode_ == "classy_vision") smoothing_ /= 1 + smoothing_;
   }
 
   at::Tensor compute(const at::Tensor& scores, const at::Tensor& labels) const override {
     const int64_t classes = scores.size(-1);
     if (classes != classes_.value_or(classes))
       throw Error(concat("the loss's num_classes is not the head's ", classes, "; make them equal, or remove it"));
-    if (share_ == 0) return CrossEntropyLoss::compute(scores, labels);
-    const at::Tensor shares = class_shares(labels, scores);
-    if (mode_ == "multi_label") return CrossEntropyLoss::compute(scores, (shares > 0) * (1 - 2 * share_) + share_);
+    if (smoothing_ == 0) return CrossEntropyLoss::compute(scores, labels);
+    const at::Tensor soft_labels = as_soft_labels(labels, scores);
+    if (mode_ == "multi_label")
+      return CrossEntropyLoss::compute(scores, (soft_labels > 0) * (1 - 2 * smoothing_) + smoothing_);
     if (mode_ == "others" && classes == 1)
       throw Error("label smoothing needs a second class; raise num_classes, or set the smoothing to 0");
-    const double each = share_ / static_cast<double>(mode_ == "others" ? classes - 1 : classes);
-    return CrossEntropyLoss::compute(scores, shares * (1 - each * static_cast<double>(classes)) + each);
+    const double each = smoothing_ / static_cast<double>(mode_ == "others" ? classes - 1 : classes);
+    return CrossEntropyLoss::compute(scores, soft_labels * (1 - each * static_cast<double>(classes)) + each);
   }
 
  private:
   std::string mode_;
-  double share_;
+  double smoothing_;
   std::optional<int64_t> classes_;
 };
 

@@ -50,7 +50,7 @@ class HOOKLINE_API Head : public Part {
  public:
   using Part::Part;
 
-  /// `labels` are classes, or after Mixup or CutMix a row of shares for each sample.
+  /// `labels` are classes, or after Mixup or CutMix soft labels.
   virtual Losses loss(const at::Tensor& features, const at::Tensor& labels) = 0;
   virtual at::Tensor predict(const at::Tensor& features) = 0;
 };

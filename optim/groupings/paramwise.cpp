@@ -52,7 +52,8 @@ class ParamwiseGrouping final : public Grouping {
   std::vector<ParamGroup> split(const std::vector<Parameter*>& parameters, const Dict& defaults,
                                 const Model& model) const override {
     for (const auto& entry : custom_keys_) {
-      if (std::ranges::any_of(parameters, [&](const Parameter* row) { return matches(*row, entry.first); })) continue;
+      if (std::ranges::any_of(parameters, [&](const Parameter* parameter) { return matches(*parameter, entry.first); }))
+        continue;
       log_warning(entry.second.config().where(), ": matches no parameter");
     }
     std::vector<ParamGroup> groups;

@@ -44,7 +44,7 @@ void for_each_chunk(std::span<Job> jobs, int64_t chunks, const Work& work) {
 
 class CpuEngine final : public Engine {
  public:
-  Verdict run(std::span<Job> jobs, double max_norm, const JoinRanks& join_ranks) override {
+  GradNorm run(std::span<Job> jobs, double max_norm, const JoinRanks& join_ranks) override {
     const int64_t chunks = number_chunks(jobs, kChunk);
     sums_.resize(chunks);
     for_each_chunk(jobs, chunks, [&](int64_t chunk, const Job& job, int64_t begin, int64_t end) {
@@ -52,12 +52,12 @@ class CpuEngine final : public Engine {
     });
     double sum = std::accumulate(sums_.begin(), sums_.end(), 0.0);
     if (join_ranks) join_ranks(at::from_blob(&sum, {1}, at::kDouble));
-    const Verdict verdict = judge(sum, max_norm);
-    if (!verdict.is_finite) return verdict;
+    const GradNorm grad_norm = norm_of(sum, max_norm);
+    if (grad_norm.found_inf) return grad_norm;
     for_each_chunk(jobs, chunks, [&](int64_t /*chunk*/, const Job& job, int64_t begin, int64_t end) {
-      kernels_.update(job, begin, end, verdict.clip);
+      kernels_.update(job, begin, end, grad_norm.clip);
     });
-    return verdict;
+    return grad_norm;
   }
 
  private:

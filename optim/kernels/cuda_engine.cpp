@@ -40,15 +40,15 @@ class CudaEngine final : public Engine {
  public:
   explicit CudaEngine(c10::Device device) : device_(device) {}
 
-  Verdict run(std::span<Job> jobs, double max_norm, const JoinRanks& join_ranks) override {
+  GradNorm run(std::span<Job> jobs, double max_norm, const JoinRanks& join_ranks) override {
     const c10::cuda::CUDAGuard on_device(device_);
     const c10::cuda::CUDAStream stream = c10::cuda::getCurrentCUDAStream();
     const int64_t count = std::ssize(jobs);
     const int64_t chunks = number_chunks(jobs, kCudaChunk);
     Job* staged_jobs = staged_jobs_.reserve<Job>(count);
     Job* device_jobs = jobs_.reserve<Job>(count);
-    auto* verdict = staged_verdict_.reserve<Verdict>(1);
-    const CudaPlan plan{device_jobs, count, chunks, sums_.reserve<double>(chunks), verdict_.reserve<Verdict>(1)};
+    auto* grad_norm = staged_grad_norm_.reserve<GradNorm>(1);
+    const CudaPlan plan{device_jobs, count, chunks, sums_.reserve<double>(chunks), grad_norm_.reserve<GradNorm>(1)};
 
     std::memcpy(staged_jobs, jobs.data(), jobs.size_bytes());
     check(cudaMemcpyAsync(device_jobs, staged_jobs, jobs.size_bytes(), cudaMemcpyHostToDevice, stream));
@@ -56,26 +56,26 @@ class CudaEngine final : public Engine {
     if (join_ranks) {
       const at::Tensor sum = sums_.as(at::kDouble, chunks).sum(0, /*keepdim=*/true);
       join_ranks(sum);
-      check(launch_verdict(sum.const_data_ptr<double>(), 1, max_norm, plan.verdict, stream));
+      check(launch_grad_norm(sum.const_data_ptr<double>(), 1, max_norm, plan.grad_norm, stream));
     } else {
-      check(launch_verdict(plan.sums, chunks, max_norm, plan.verdict, stream));
+      check(launch_grad_norm(plan.sums, chunks, max_norm, plan.grad_norm, stream));
     }
-    check(cudaMemcpyAsync(verdict, plan.verdict, sizeof(Verdict), cudaMemcpyDeviceToHost, stream));
-    verdict_arrived_.record(stream);
+    check(cudaMemcpyAsync(grad_norm, plan.grad_norm, sizeof(GradNorm), cudaMemcpyDeviceToHost, stream));
+    grad_norm_arrived_.record(stream);
     check(launch_update(plan, stream));
     // The host waits only for the first pass. The second runs while it prepares the next iteration.
-    verdict_arrived_.synchronize();
-    return *verdict;
+    grad_norm_arrived_.synchronize();
+    return *grad_norm;
   }
 
  private:
   c10::Device device_;
-  c10::Event verdict_arrived_{c10::kCUDA};
+  c10::Event grad_norm_arrived_{c10::kCUDA};
   Scratch jobs_{at::device(device_)};
   Scratch sums_{at::device(device_)};
-  Scratch verdict_{at::device(device_)};
+  Scratch grad_norm_{at::device(device_)};
   Scratch staged_jobs_{at::TensorOptions().pinned_memory(true)};
-  Scratch staged_verdict_{at::TensorOptions().pinned_memory(true)};
+  Scratch staged_grad_norm_{at::TensorOptions().pinned_memory(true)};
 };
 
 }  // namespace

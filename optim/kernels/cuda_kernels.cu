@@ -76,12 +76,12 @@ __global__ void __launch_bounds__(kThreads) sum_squares(CudaPlan plan) {
 
 /// One block and no atomics, so that the sum has the same bits every time.
 __global__ void __launch_bounds__(kThreads)
-    reach_verdict(const double* sums, int64_t count, double max_norm, Verdict* verdict) {
+    finish_grad_norm(const double* sums, int64_t count, double max_norm, GradNorm* grad_norm) {
   __shared__ BlockSum::TempStorage scratch;
   double sum = 0;
   for (int64_t chunk = threadIdx.x; chunk < count; chunk += kThreads) sum += sums[chunk];
   sum = BlockSum(scratch).Sum(sum);
-  if (threadIdx.x == 0) *verdict = judge(sum, max_norm);
+  if (threadIdx.x == 0) *grad_norm = norm_of(sum, max_norm);
 }
 
 template <Method kMethod>
@@ -107,10 +107,11 @@ __device__ __forceinline__ void update_chunk(const Chunk& chunk, float clip) {
 }
 
 __global__ void __launch_bounds__(kThreads) update(CudaPlan plan) {
-  const Verdict verdict = *plan.verdict;
-  if (!verdict.is_finite) return;
+  const GradNorm grad_norm = *plan.grad_norm;
+  if (grad_norm.found_inf) return;
   const Chunk chunk(plan);
-  with_method(chunk.job.rule.method, [&](auto method) { update_chunk<decltype(method)::value>(chunk, verdict.clip); });
+  with_method(chunk.job.rule.method,
+              [&](auto method) { update_chunk<decltype(method)::value>(chunk, grad_norm.clip); });
 }
 
 }  // namespace
@@ -120,8 +121,9 @@ cudaError_t launch_sums(const CudaPlan& plan, cudaStream_t stream) {
   return cudaGetLastError();
 }
 
-cudaError_t launch_verdict(const double* sums, int64_t count, double max_norm, Verdict* verdict, cudaStream_t stream) {
-  reach_verdict<<<1, kThreads, 0, stream>>>(sums, count, max_norm, verdict);
+cudaError_t launch_grad_norm(const double* sums, int64_t count, double max_norm, GradNorm* grad_norm,
+                             cudaStream_t stream) {
+  finish_grad_norm<<<1, kThreads, 0, stream>>>(sums, count, max_norm, grad_norm);
   return cudaGetLastError();
 }
 

@@ -16,12 +16,13 @@ struct CudaPlan {
   int64_t chunk_count;
   /// One for each chunk.
   double* sums;
-  Verdict* verdict;
+  GradNorm* grad_norm;
 };
 
 cudaError_t launch_sums(const CudaPlan& plan, cudaStream_t stream);
-cudaError_t launch_verdict(const double* sums, int64_t count, double max_norm, Verdict* verdict, cudaStream_t stream);
-/// Reads the verdict, so it can be queued before the host knows it.
+cudaError_t launch_grad_norm(const double* sums, int64_t count, double max_norm, GradNorm* grad_norm,
+                             cudaStream_t stream);
+/// Reads the norm, so it can be queued before the host knows it.
 cudaError_t launch_update(const CudaPlan& plan, cudaStream_t stream);
 
 }  // namespace hookline::kernels

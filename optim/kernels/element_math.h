@@ -26,9 +26,9 @@ HOOKLINE_ELEMENTWISE float clip_factor(double norm, double max_norm) {
   return factor < 1 ? static_cast<float>(factor) : 1.0F;
 }
 
-HOOKLINE_ELEMENTWISE Verdict judge(double sum_of_squares, double max_norm) {
+HOOKLINE_ELEMENTWISE GradNorm norm_of(double sum_of_squares, double max_norm) {
   const double norm = sqrt(sum_of_squares);
-  return {norm, clip_factor(norm, max_norm), sum_of_squares <= DBL_MAX};
+  return {norm, clip_factor(norm, max_norm), !(sum_of_squares <= DBL_MAX)};
 }
 
 /// The index of the job that a chunk belongs to: the last that starts at or before it.
@@ -67,20 +67,21 @@ HOOKLINE_ELEMENTWISE float update_element(const Rule& rule, int64_t i, Element o
   if constexpr (kMethod == Method::sgd) {
     return old.weight - rule.step_size * direction;
   } else if constexpr (kMethod < Method::adam) {
-    const float velocity = rule.beta1 * old.first + rule.gain1 * direction;
+    const float velocity = rule.beta1 * old.first + rule.one_minus_beta1 * direction;
     rule.first[i] = velocity;
     // Nesterov's variant looks one step of momentum ahead.
     return old.weight - rule.step_size * (kMethod == Method::nesterov ? direction + rule.beta1 * velocity : velocity);
   } else {
-    const float mean = old.first + rule.gain1 * (direction - old.first);
-    float square = rule.beta2 * old.second + rule.gain2 * direction * direction;
+    const float mean = old.first + rule.one_minus_beta1 * (direction - old.first);
+    float square = rule.beta2 * old.second + rule.one_minus_beta2 * direction * direction;
     rule.first[i] = mean;
     rule.second[i] = square;
     if constexpr (kMethod == Method::amsgrad) {
       square = old.largest_second > square ? old.largest_second : square;
       rule.largest_second[i] = square;
     }
-    return old.weight * rule.shrink - rule.step_size * (mean / (sqrtf(square) * rule.root_correction + rule.eps));
+    return old.weight * rule.decoupled_decay -
+           rule.step_size * (mean / (sqrtf(square) * rule.root_correction + rule.eps));
   }
 }
 

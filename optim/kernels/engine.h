@@ -20,7 +20,7 @@ class Engine {
 
   /// The first pass reads the gradients for their norm. The second, which does nothing if that norm is not finite,
   /// unscales, clips, steps and writes the half weights.
-  virtual Verdict run(std::span<Job> jobs, double max_norm, const JoinRanks& join_ranks) = 0;
+  virtual GradNorm run(std::span<Job> jobs, double max_norm, const JoinRanks& join_ranks) = 0;
 };
 
 /// Null for a device that has no kernels.

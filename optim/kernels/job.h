@@ -25,10 +25,10 @@ struct Job {
 };
 
 /// What the first pass finds, and the second obeys.
-struct Verdict {
+struct GradNorm {
   double norm;
   float clip;
-  bool is_finite;
+  bool found_inf;
 };
 
 }  // namespace hookline::kernels

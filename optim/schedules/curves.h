@@ -18,7 +18,7 @@ inline double half_cosine(double progress) { return (1 + std::cos(std::numbers::
 
 enum class Curve : uint8_t { cosine, line };
 
-inline double glide(Curve curve, double from, double to, double progress) {
+inline double interpolate(Curve curve, double from, double to, double progress) {
   return curve == Curve::line ? from + (to - from) * progress : to + (from - to) * half_cosine(progress);
 }
 
@@ -32,10 +32,10 @@ inline double read_at_least_0(const Config& config, std::string_view key, std::o
   return number;
 }
 
-inline double read_share(const Config& config, std::string_view key, double fallback) {
-  const double share = config.get(key, fallback);
-  config.require(share >= 0 && share <= 1, key, "must be from 0 to 1");
-  return share;
+inline double read_fraction(const Config& config, std::string_view key, double fallback) {
+  const double fraction = config.get(key, fallback);
+  config.require(fraction >= 0 && fraction <= 1, key, "must be from 0 to 1");
+  return fraction;
 }
 
 /// Where a decay ends: at `key`, or at `key`_ratio times where it began.
@@ -121,7 +121,7 @@ class Restarts {
 class Cycle {
  public:
   explicit Cycle(const Config& config)
-      : rising_share_(read_share(config, "pct_start", 0.3)),
+      : rising_share_(read_fraction(config, "pct_start", 0.3)),
         curve_(read_curve(config)),
         has_three_phases_(config.get("three_phase", false)) {}
 
@@ -129,7 +129,7 @@ class Cycle {
     const auto now = static_cast<double>(std::min(step, steps - 1));
     const double top = rising_share_ * static_cast<double>(steps) - 1;
     const auto between = [&](double begin, double end, double from, double to) {
-      return glide(curve_, from, to, end == begin ? 1 : (now - begin) / (end - begin));
+      return interpolate(curve_, from, to, end == begin ? 1 : (now - begin) / (end - begin));
     };
     const auto end = static_cast<double>(steps - 1);
     if (now <= top) return between(0, top, start, peak);

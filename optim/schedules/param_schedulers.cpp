@@ -49,7 +49,7 @@ class MultiStep final : public ParamScheduler {
 
 class Constant final : public ParamScheduler {
  public:
-  explicit Constant(const Config& config) : factor_(read_share(config, "factor", 1.0 / 3)) {
+  explicit Constant(const Config& config) : factor_(read_fraction(config, "factor", 1.0 / 3)) {
     config.require(factor_ > 0, "factor", "must be above 0");
   }
 
@@ -77,12 +77,14 @@ class Exponential final : public ParamScheduler {
 class Linear final : public ParamScheduler {
  public:
   explicit Linear(const Config& config)
-      : first_(read_share(config, "start_factor", 1.0 / 3)), last_(read_share(config, "end_factor", 1)) {
+      : first_(read_fraction(config, "start_factor", 1.0 / 3)), last_(read_fraction(config, "end_factor", 1)) {
     config.require(first_ > 0, "start_factor", "must be above 0, since later values are multiples of the first");
   }
 
   double next(double current, const SchedulerStep& now) const override {
-    const auto factor = [&](int64_t step) { return glide(Curve::line, first_, last_, ratio_of(step, now.steps - 1)); };
+    const auto factor = [&](int64_t step) {
+      return interpolate(Curve::line, first_, last_, ratio_of(step, now.steps - 1));
+    };
     return now.step == 0 ? current * first_ : current * factor(now.step) / factor(now.step - 1);
   }
 
@@ -174,7 +176,7 @@ class ReduceOnPlateau final : public ParamScheduler {
       : place_(config.where("monitor")),
         metric_(config.get<std::string>("monitor", "loss")),
         sign_(config.choice("rule", {"less", "greater"}) == "less" ? -1 : 1),
-        factor_(read_share(config, "factor", 0.1)),
+        factor_(read_fraction(config, "factor", 0.1)),
         patience_(config.get("patience", 10)),
         threshold_(read_at_least_0(config, "threshold", 1e-4)),
         is_relative_(config.choice("threshold_rule", {"rel", "abs"}) == "rel"),

@@ -14,7 +14,7 @@ std::string floor_key(Of quantity) { return quantity == Of::lr ? "min_lr" : "min
 
 class Fixed final : public Schedule {
  public:
-  double rate(double initial, const Moment& /*now*/) const override { return initial; }
+  double rate(double initial, const ScheduleContext& /*now*/) const override { return initial; }
 };
 
 /// Multiplies by `gamma` at each of a list of steps, or every so many steps.
@@ -29,7 +29,7 @@ class Step final : public Schedule {
     config.require(std::ranges::all_of(steps_, [](int64_t step) { return step > 0; }), "step", "must be above 0");
   }
 
-  double rate(double initial, const Moment& now) const override {
+  double rate(double initial, const ScheduleContext& now) const override {
     const auto next = std::ranges::find_if(steps_, [&](int64_t step) { return now.done < step; });
     const int64_t decays = is_periodic_ ? now.done / steps_.front() : next - steps_.begin();
     return std::max(initial * std::pow(gamma_, decays), floor_.value);
@@ -48,7 +48,9 @@ class Exp final : public Schedule {
  public:
   explicit Exp(const Config& config) : gamma_(read_at_least_0(config, "gamma")) {}
 
-  double rate(double initial, const Moment& now) const override { return initial * std::pow(gamma_, now.done); }
+  double rate(double initial, const ScheduleContext& now) const override {
+    return initial * std::pow(gamma_, now.done);
+  }
 
  private:
   double gamma_;
@@ -58,7 +60,7 @@ class Inv final : public Schedule {
  public:
   explicit Inv(const Config& config) : gamma_(read_at_least_0(config, "gamma")), power_(config.get("power", 1.0)) {}
 
-  double rate(double initial, const Moment& now) const override {
+  double rate(double initial, const ScheduleContext& now) const override {
     return initial / std::pow(1 + gamma_ * static_cast<double>(now.done), power_);
   }
 
@@ -72,7 +74,7 @@ class Poly final : public Schedule {
   explicit Poly(const Config& config)
       : power_(config.get("power", 1.0)), floor_{config.where("min_lr"), read_at_least_0(config, "min_lr", 0)} {}
 
-  double rate(double initial, const Moment& now) const override {
+  double rate(double initial, const ScheduleContext& now) const override {
     return floor_.value + (initial - floor_.value) * std::pow(std::max(0.0, 1 - now.fraction()), power_);
   }
 
@@ -88,12 +90,12 @@ class Annealing : public Schedule {
  public:
   explicit Annealing(const Config& config) : floor_(config, floor_key(kQuantity)) {}
 
-  double rate(double initial, const Moment& now) const override { return after(initial, now.done, now.total); }
+  double rate(double initial, const ScheduleContext& now) const override { return after(initial, now.done, now.total); }
   std::optional<SharedValue> shared_value() const override { return floor_.shared(); }
 
  protected:
   double after(double initial, int64_t done, int64_t total) const {
-    return glide(kCurve, initial, floor_.of(initial), total == 0 ? 1 : ratio_of(done, total));
+    return interpolate(kCurve, initial, floor_.of(initial), total == 0 ? 1 : ratio_of(done, total));
   }
 
  private:
@@ -105,9 +107,9 @@ using CosineAnnealing = Annealing<Curve::cosine, Of::lr>;
 class FlatCosineAnnealing final : public CosineAnnealing {
  public:
   explicit FlatCosineAnnealing(const Config& config)
-      : CosineAnnealing(config), flat_share_(read_share(config, "start_percent", 0.75)) {}
+      : CosineAnnealing(config), flat_share_(read_fraction(config, "start_percent", 0.75)) {}
 
-  double rate(double initial, const Moment& now) const override {
+  double rate(double initial, const ScheduleContext& now) const override {
     const int64_t start = std::llrint(static_cast<double>(now.total) * flat_share_);  // To even, as Python rounds.
     return now.done < start ? initial : after(initial, now.done - start, now.total - start);
   }
@@ -126,7 +128,7 @@ class CosineAnnealingCooldown final : public CosineAnnealing {
     config.require(length_ >= 0, "cool_down_time", "must not be negative");
   }
 
-  double rate(double initial, const Moment& now) const override {
+  double rate(double initial, const ScheduleContext& now) const override {
     const int64_t end = now.total - length_;
     return now.done > end ? after(initial, 1, 1) * ratio_ : after(initial, now.done, end);
   }
@@ -141,12 +143,12 @@ class StepFixCosineAnnealing final : public CosineAnnealing {
  public:
   using CosineAnnealing::CosineAnnealing;
 
-  double rate(double initial, const Moment& now) const override {
+  double rate(double initial, const ScheduleContext& now) const override {
     const int64_t shift = now.warmup.iters / (now.by_epoch ? now.epoch_length : 1);
     return after(initial, now.done - shift, now.total - shift);
   }
 
-  double warm_rate(double initial, const Moment& now) const override {
+  double warm_rate(double initial, const ScheduleContext& now) const override {
     Warmup warmup = now.warmup;
     if (warmup.shape == Warmup::Shape::linear) warmup.ratio = 0;
     return rate(initial, now) * warmup.factor(now.iter);
@@ -158,8 +160,8 @@ class CosineAnnealingWarmupByEpoch final : public CosineAnnealing {
  public:
   using CosineAnnealing::CosineAnnealing;
 
-  double warm_rate(double initial, const Moment& now) const override {
-    Moment held = now;
+  double warm_rate(double initial, const ScheduleContext& now) const override {
+    ScheduleContext held = now;
     held.iter -= now.iter % now.epoch_length;
     if (!now.by_epoch) held.done = held.iter;
     return CosineAnnealing::warm_rate(initial, held);
@@ -171,13 +173,13 @@ class Yolox final : public CosineAnnealing {
  public:
   explicit Yolox(const Config& config) : CosineAnnealing(config), last_epochs_(config.get<int>("num_last_epochs")) {}
 
-  double rate(double initial, const Moment& now) const override {
+  double rate(double initial, const ScheduleContext& now) const override {
     const int64_t end = now.total - last_epochs_ * now.epoch_length;
     if (now.done + 1 >= end) return after(initial, 1, 1);
     return after(initial, now.done + 1 - now.warmup.iters, end - now.warmup.iters);
   }
 
-  double warm_rate(double initial, const Moment& now) const override {
+  double warm_rate(double initial, const ScheduleContext& now) const override {
     return initial * now.warmup.ratio * std::pow(ratio_of(now.iter + 1, now.warmup.iters), 2);
   }
 
@@ -189,7 +191,7 @@ class CosineRestart final : public Schedule {
  public:
   explicit CosineRestart(const Config& config) : floor_(config, "min_lr"), restarts_(config) {}
 
-  double rate(double initial, const Moment& now) const override {
+  double rate(double initial, const ScheduleContext& now) const override {
     const auto [period, offset, weight] = restarts_.locate(now.done);
     const double floor = floor_.of(initial);
     return period == 0 ? floor : floor + weight * (initial - floor) * half_cosine(ratio_of(offset, period));
@@ -210,9 +212,9 @@ class Cyclic final : public Schedule {
       : targets_(
             config.get("target_ratio", kQuantity == Of::lr ? std::vector{10.0, 1e-4} : std::vector{0.85 / 0.95, 1.0})),
         cycles_(config.get("cyclic_times", 1)),
-        rising_share_(read_share(config, "step_ratio_up", 0.4)),
+        rising_share_(read_fraction(config, "step_ratio_up", 0.4)),
         curve_(read_curve(config)),
-        gamma_(read_share(config, "gamma", 1)) {
+        gamma_(read_fraction(config, "gamma", 1)) {
     if (targets_.size() == 1) targets_.push_back(targets_.front() / 1e5);
     config.require(targets_.size() == 2 && std::ranges::min(targets_) >= 0, "target_ratio",
                    "must be one or two ratios");
@@ -221,16 +223,16 @@ class Cyclic final : public Schedule {
 
   bool needs_iterations() const override { return true; }
 
-  double rate(double initial, const Moment& now) const override {
+  double rate(double initial, const ScheduleContext& now) const override {
     const int64_t length = std::max<int64_t>(now.total / cycles_, 1);
     const auto rise = static_cast<int64_t>(rising_share_ * static_cast<double>(length));
     const int64_t cycle = now.done / length;
     const int64_t offset = now.done % length;
     const auto shrunk = [&](double ratio) { return 1 + (ratio - 1) * std::pow(gamma_, cycle); };
-    if (offset < rise) return initial * glide(curve_, 1, shrunk(targets_[0]), ratio_of(offset, rise));
+    if (offset < rise) return initial * interpolate(curve_, 1, shrunk(targets_[0]), ratio_of(offset, rise));
     // Without a rise, upstream shrinks the second ratio instead.
-    if (rise == 0) return initial * glide(curve_, targets_[0], shrunk(targets_[1]), ratio_of(offset, length));
-    return initial * glide(curve_, shrunk(targets_[0]), targets_[1], ratio_of(offset - rise, length - rise));
+    if (rise == 0) return initial * interpolate(curve_, targets_[0], shrunk(targets_[1]), ratio_of(offset, length));
+    return initial * interpolate(curve_, shrunk(targets_[0]), targets_[1], ratio_of(offset - rise, length - rise));
   }
 
  private:
@@ -246,7 +248,7 @@ class OneCycleRate final : public Schedule {
   explicit OneCycleRate(const Config& config) : cycle_(config, "max_lr") {}
 
   bool needs_iterations() const override { return true; }
-  double rate(double /*initial*/, const Moment& now) const override {
+  double rate(double /*initial*/, const ScheduleContext& now) const override {
     return cycle_.at(now.done, now.total, 1, now.group, now.groups);
   }
   std::optional<SharedValue> shared_value() const override { return cycle_.peak().shared(); }
@@ -261,7 +263,7 @@ class OneCycleMomentum final : public Schedule {
       : cycle_(config), low_(config, "base_momentum", 0.85), high_(config, "max_momentum", 0.95) {}
 
   bool needs_iterations() const override { return true; }
-  double rate(double /*initial*/, const Moment& now) const override {
+  double rate(double /*initial*/, const ScheduleContext& now) const override {
     const double high = high_.of(now.group, now.groups);
     return cycle_.at(now.done, now.total, high, low_.of(now.group, now.groups), high);
   }

@@ -113,9 +113,9 @@ Config translate_easycv_loss(const Config& head) {
   if (type == "CrossEntropyLoss" && loss.get("use_sigmoid", false))
     return renamed(loss, "class_weight", "pos_weight").with_default("average_classes", true);
   if (type != "CrossEntropyLossWithLabelSmooth") return loss;
-  const Config share = (is_smoothed ? head : loss.with_default("label_smooth", 0.1)).get<Config>("label_smooth");
+  const Config smoothing = (is_smoothed ? head : loss.with_default("label_smooth", 0.1)).get<Config>("label_smooth");
   loss.get_optional<double>("label_smooth");
-  return retyped(loss, "LabelSmoothLoss").with("label_smooth_val", share).with_default("mode", "others");
+  return retyped(loss, "LabelSmoothLoss").with("label_smooth_val", smoothing).with_default("mode", "others");
 }
 
 Config translate_easycv_head(const Config& head) {
@@ -143,9 +143,9 @@ Config translate_timm_mixup(const Config& mixup) {
   const bool cuts = options.get<double>("cutmix_alpha") > 0;
   const double chance = options.get("prob", 1.0);
   const double switch_chance = options.get("switch_prob", 0.5);
-  const double cut_share = !cuts ? 0 : mixes ? switch_chance : 1;
-  const auto augment = [&](const char* type, const char* alpha, double share) {
-    Config entry = Config{{"type", type}, {"prob", chance * share}}.with("alpha", options.get<Config>(alpha));
+  const double cut_fraction = !cuts ? 0 : mixes ? switch_chance : 1;
+  const auto augment = [&](const char* type, const char* alpha, double fraction) {
+    Config entry = Config{{"type", type}, {"prob", chance * fraction}}.with("alpha", options.get<Config>(alpha));
     for (const char* key : {"num_classes", "cutmix_minmax", "correct_lam"}) {
       const std::optional<Config> option = options.get_optional<Config>(key);
       if (option) entry = entry.with(key, *option);
@@ -153,8 +153,8 @@ Config translate_timm_mixup(const Config& mixup) {
     return entry;
   };
   std::vector<Config> augments;
-  if (mixes) augments.push_back(augment("Mixup", "mixup_alpha", 1 - cut_share));
-  if (cuts) augments.push_back(augment("CutMix", "cutmix_alpha", cut_share));
+  if (mixes) augments.push_back(augment("Mixup", "mixup_alpha", 1 - cut_fraction));
+  if (cuts) augments.push_back(augment("CutMix", "cutmix_alpha", cut_fraction));
   const Config result = Config{{"pairing", "reverse"}, {"label_smoothing", options.get("label_smoothing", 0.1)}};
   mixup.reject_unread("mixup_cfg");
   return result.with_list("augments", augments);

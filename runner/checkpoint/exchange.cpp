@@ -32,7 +32,7 @@ Dict digests_of(const Snapshot& snapshot) {
     for (const auto& [name, field] : state.dict()) of_state.set(name, digest_of(field));
     fields.set(id, of_state);
   }
-  return {{"shards", digest_of(List(snapshot.stand_ins.begin(), snapshot.stand_ins.end()))}, {"fields", fields}};
+  return {{"shards", digest_of(List(snapshot.meta_tensors.begin(), snapshot.meta_tensors.end()))}, {"fields", fields}};
 }
 
 Dict what_differs(const Snapshot& snapshot, const Value& of_rank_0) {
@@ -56,18 +56,18 @@ Dict what_differs(const Snapshot& snapshot, const Value& of_rank_0) {
 void serve(const Snapshot& snapshot, const SideChannel& channel) {
   const EncodedPickle different = encode_torch_pickle(what_differs(snapshot, unpickle(channel.receive_text(0))));
   channel.send(0, different.bytes);
-  const int64_t shards = std::ssize(snapshot.stand_ins);
+  const int64_t shards = std::ssize(snapshot.meta_tensors);
   for (int64_t number = channel.receive_number(0); number != kNoMore; number = channel.receive_number(0)) {
     channel.send(
-        0, number < shards ? shard_behind(snapshot.stand_ins.at(number)) : different.storages.at(number - shards));
+        0, number < shards ? shard_behind(snapshot.meta_tensors.at(number)) : different.storages.at(number - shards));
   }
 }
 
 class Collector {
  public:
   Collector(const Snapshot& snapshot, const World& world) : snapshot_(snapshot), ranks_(world.size()), channel_(world) {
-    for (const at::Tensor& stand_in : snapshot.stand_ins) {
-      sources_.emplace(stand_in.storage().unsafeGetStorageImpl(), Source{kAllRanks, std::ssize(sources_)});
+    for (const at::Tensor& meta_tensor : snapshot.meta_tensors) {
+      sources_.emplace(meta_tensor.storage().unsafeGetStorageImpl(), Source{kAllRanks, std::ssize(sources_)});
     }
   }
 
@@ -78,7 +78,7 @@ class Collector {
     for (int rank = 1; rank < ranks_; ++rank) {
       const Value part = unpickle(channel_.receive_text(rank), [&](const StorageRef& ref) {
         at::Tensor absent = at::empty({static_cast<int64_t>(ref.bytes)}, at::device(at::kMeta).dtype(at::kByte));
-        const int64_t number = std::ssize(snapshot_.stand_ins) + std::stoll(ref.key);
+        const int64_t number = std::ssize(snapshot_.meta_tensors) + std::stoll(ref.key);
         sources_.insert_or_assign(absent.storage().unsafeGetStorageImpl(), Source{rank, number});
         return absent;
       });
@@ -93,16 +93,16 @@ class Collector {
 
   at::Tensor fetch(const at::Tensor& absent) const {
     const auto [rank, number] = sources_.at(absent.storage().unsafeGetStorageImpl());
-    at::Tensor whole = at::empty(absent.sizes(), absent.scalar_type());
+    at::Tensor full = at::empty(absent.sizes(), absent.scalar_type());
     if (rank != kAllRanks) {
       channel_.send(rank, number);
-      channel_.receive(rank, whole);
-      return whole;
+      channel_.receive(rank, full);
+      return full;
     }
     for (int from = 1; from < ranks_; ++from) channel_.send(from, number);
-    shard_of(whole, 0, ranks_).copy_(shard_behind(absent));
-    for (int from = 1; from < ranks_; ++from) channel_.receive(from, shard_of(whole, from, ranks_));
-    return whole;
+    shard_of(full, 0, ranks_).copy_(shard_behind(absent));
+    for (int from = 1; from < ranks_; ++from) channel_.receive(from, shard_of(full, from, ranks_));
+    return full;
   }
 
   void dismiss_ranks() const {

@@ -4,7 +4,7 @@
 
 namespace hookline {
 
-/// Brings the data of a tensor that stands in for other ranks'.
+/// Brings the data of a meta tensor from the other ranks.
 using Fetch = std::function<at::Tensor(const at::Tensor&)>;
 
 /// On rank 0, calls `write` with the whole checkpoint, which has gained what differs on other ranks. Those serve its

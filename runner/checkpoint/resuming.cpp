@@ -71,7 +71,7 @@ std::optional<std::pair<Checkpoint, fs::path>> read_newest(const fs::path& folde
       damaged.emplace_back(error.what());
     }
   }
-  for (const std::string& fault : damaged) log_warning("Passing over ", fault);
+  for (const std::string& fault : damaged) log_warning("Skipping ", fault);
   if (newest || damaged.empty()) return newest;
   throw Error(concat(folder.string(), ": every checkpoint in it is damaged; move them away to start afresh"));
 }
@@ -229,7 +229,7 @@ void Runner::Impl::restore_gradients(const Value& own, bool is_same_job) {
   TensorMap means;
   for (int64_t rank = 0; rank < ranks; ++rank) {
     for (const auto& [name, gradient] : gradients_of_rank(own, rank)) {
-      const at::Tensor share = widen(gradient.tensor()) / ranks;
+      const at::Tensor share = upcast(gradient.tensor()) / ranks;
       means.set(name, means.contains(name) ? means.at(name) + share : share);
     }
   }

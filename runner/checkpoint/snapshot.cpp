@@ -36,7 +36,7 @@ Snapshot Snapshot::take(const Value& contents, const Dict& local, const World& w
     if (known.defined()) return known;
     const at::Tensor shard = shard_behind(live);
     if (!shard.defined()) return known = copy_to_cpu(live);
-    return known = snapshot.stand_ins.emplace_back(stand_in_for(copy_to_cpu(shard), live.sizes()));
+    return known = snapshot.meta_tensors.emplace_back(meta_tensor_for(copy_to_cpu(shard), live.sizes()));
   };
   if (world.rank() == 0) {
     snapshot.contents = map_tensors(contents, copy);

@@ -18,8 +18,8 @@ struct Snapshot {
   Value contents;
   /// What may differ between ranks.
   Dict local;
-  /// The stand-ins for sharded tensors, in the same order on every rank.
-  std::vector<at::Tensor> stand_ins;
+  /// The meta tensors for sharded tensors, in the same order on every rank.
+  std::vector<at::Tensor> meta_tensors;
 };
 
 /// The same tree with other tensors.

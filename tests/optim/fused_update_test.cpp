@@ -22,10 +22,10 @@ struct Rig {
   }
 
   void set_gradients(const std::vector<at::Tensor>& gradients) {
-    for (Parameter& row : table) {
-      row.clear_grad();
-      if (gradients[row.index].defined())
-        row.value.mutable_grad() = at::empty_like(row.value).copy_(gradients[row.index]);
+    for (Parameter& parameter : table) {
+      parameter.clear_grad();
+      if (gradients[parameter.index].defined())
+        parameter.value.mutable_grad() = at::empty_like(parameter.value).copy_(gradients[parameter.index]);
     }
   }
 
@@ -104,7 +104,8 @@ TEST_P(FusedUpdate, AgreesWithThePlainUpdate) {
         EXPECT_NEAR(got.grad_norm, wanted.grad_norm, 1e-5 * wanted.grad_norm);
       }
       EXPECT_LT(distance(fused.state(), plain.state()), 1e-5);
-      for (const Parameter& row : fused.table) EXPECT_TRUE(row.value.equal(row.weight().to(row.value.scalar_type())));
+      for (const Parameter& parameter : fused.table)
+        EXPECT_TRUE(parameter.value.equal(parameter.weight().to(parameter.value.scalar_type())));
     }
   }
 }

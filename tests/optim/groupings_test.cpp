@@ -33,12 +33,12 @@ struct Zoo : Model {
 TensorMap rates_and_decays(const Value& options) {
   Zoo model;
   ParameterTable table(model, at::kCPU, false);
-  std::vector<Parameter*> rows;
-  for (Parameter& row : table) rows.push_back(&row);
+  std::vector<Parameter*> parameters;
+  for (Parameter& parameter : table) parameters.push_back(&parameter);
   const auto grouping = builtin_registries()->groupings.build(Config::from(options), "constructor");
   TensorMap found;
   for (const ParamGroup& group :
-       grouping->split(rows, make<Sgd>({{"lr", 1}, {"weight_decay", 1}})->defaults(), model)) {
+       grouping->split(parameters, make<Sgd>({{"lr", 1}, {"weight_decay", 1}})->defaults(), model)) {
     for (const ParamState& member : group.members) {
       found.set(member.parameter->name, at::tensor({group.lr(), group.number("weight_decay")}));
     }

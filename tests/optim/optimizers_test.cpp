@@ -19,8 +19,8 @@ Value run_steps(const Value& options, const Value& start, const Value& steps, to
   Updater updater;
   for (const Value& gradients : steps.list()) {
     optimizer->zero_grad();
-    for (Parameter& row : table) {
-      if (!gradients.list()[row.index].is_null()) row.set_grad(gradients.list()[row.index].tensor());
+    for (Parameter& parameter : table) {
+      if (!gradients.list()[parameter.index].is_null()) parameter.set_grad(gradients.list()[parameter.index].tensor());
     }
     updater.update({optimizer.get()}, {});
   }

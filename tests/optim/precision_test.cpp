@@ -59,9 +59,9 @@ TEST_P(PrecisionLevels, UseTheTypesThatTheyPromise) {
     Runner runner(spy, {.length = RunLength::iters(1), .device = GetParam()});
     runner.add_optimizer(make<Sgd>());
     runner.register_hook(make<AMPFP16OptimizerHook>(Config::from(parse_json(level.options))));
-    const Parameter& row = runner.parameters().at("conv.weight");
-    EXPECT_EQ(row.master.defined(), level.has_masters);
-    EXPECT_EQ(row.weight().cpu().to(kFloat).equal(original), level.has_masters || level.weights == kFloat);
+    const Parameter& parameter = runner.parameters().at("conv.weight");
+    EXPECT_EQ(parameter.master.defined(), level.has_masters);
+    EXPECT_EQ(parameter.weight().cpu().to(kFloat).equal(original), level.has_masters || level.weights == kFloat);
 
     const TensorMap data{{"inputs", at::randn({8, 2, 3, 3})}, {"targets", at::randn({8, 1})}};
     const std::string log = log_of([&] {

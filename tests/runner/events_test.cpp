@@ -23,19 +23,19 @@ struct Events : Scratch {
   }
 
   std::function<void(Runner&)> note(const std::string& text) {
-    return [this, text](Runner& /*runner*/) { heard.push_back(text); };
+    return [this, text](Runner& /*runner*/) { handled.push_back(text); };
   }
 
   /// Notes events with their counters, as "event epoch/iter/inner_iter".
   void trace(Runner& runner, const std::vector<Event>& events) {
     for (const Event event : events) {
       runner.on(event, Priority::LOWEST, [this, event](Runner& now) {
-        heard.push_back(concat(name_of(event), ' ', now.epoch(), '/', now.iter(), '/', now.inner_iter()));
+        handled.push_back(concat(name_of(event), ' ', now.epoch(), '/', now.iter(), '/', now.inner_iter()));
       });
     }
   }
 
-  Strings heard;
+  Strings handled;
   std::optional<Runner> held;
 };
 
@@ -44,22 +44,22 @@ TEST_F(Events, ComeInMmcvsOrderInTheEpochLoop) {
   trace(runner, {Event::before_run, Event::before_train_epoch, Event::after_train_iter, Event::after_train_epoch,
                  Event::before_val_epoch, Event::after_val_iter, Event::after_val_epoch, Event::after_run});
   runner.run({{Mode::train, 5, batches(2)}, {Mode::val, 1, batches(1)}});
-  EXPECT_THAT(
-      heard, ElementsAre("before_run 0/0/0", "before_train_epoch 0/0/0", "after_train_iter 0/0/0",
-                         "after_train_iter 0/1/1", "after_train_epoch 0/2/1", "before_train_epoch 1/2/0",
-                         "after_train_iter 1/2/0", "after_train_iter 1/3/1", "after_train_epoch 1/4/1",
-                         "before_val_epoch 2/4/0", "after_val_iter 2/4/0", "after_val_epoch 2/4/0", "after_run 2/4/0"));
+  EXPECT_THAT(handled, ElementsAre("before_run 0/0/0", "before_train_epoch 0/0/0", "after_train_iter 0/0/0",
+                                   "after_train_iter 0/1/1", "after_train_epoch 0/2/1", "before_train_epoch 1/2/0",
+                                   "after_train_iter 1/2/0", "after_train_iter 1/3/1", "after_train_epoch 1/4/1",
+                                   "before_val_epoch 2/4/0", "after_val_iter 2/4/0", "after_val_epoch 2/4/0",
+                                   "after_run 2/4/0"));
 }
 
 TEST_F(Events, TheIterationLoopHasOneGenericEpochAndGoesRoundItsData) {
   Runner& runner = make_runner(RunLength::iters(3));
   trace(runner, {Event::before_epoch, Event::before_train_epoch, Event::after_epoch});
   runner.on(Event::before_iter, 50, [&](Runner& now) {
-    heard.push_back(concat(now.mode() == Mode::train ? "train " : "val ", now.batch().at("x").item<int>()));
+    handled.push_back(concat(now.mode() == Mode::train ? "train " : "val ", now.batch().at("x").item<int>()));
   });
   runner.run({{Mode::train, 2, batches(2)}, {Mode::val, 2, batches(3)}});
-  EXPECT_THAT(heard, ElementsAre("before_epoch 0/0/0", "train 0", "train 1", "val 0", "val 1", "train 0", "val 2",
-                                 "val 0", "after_epoch 1/3/1"));
+  EXPECT_THAT(handled, ElementsAre("before_epoch 0/0/0", "train 0", "train 1", "val 0", "val 1", "train 0", "val 2",
+                                   "val 0", "after_epoch 1/3/1"));
 }
 
 TEST_F(Events, OfTheUpdateAreNestedInAfterTrainIter) {
@@ -72,29 +72,29 @@ TEST_F(Events, OfTheUpdateAreNestedInAfterTrainIter) {
   }
   runner.on(Event::after_train_iter, "HIGH", note("early"));
   const std::string log = log_of([&] { runner.run(batches(1)); });
-  EXPECT_THAT(heard, ElementsAre("early", "before_backward", "before_optimizer_step", "after_optimizer_step",
-                                 "after_train_iter"));
+  EXPECT_THAT(handled, ElementsAre("early", "before_backward", "before_optimizer_step", "after_optimizer_step",
+                                   "after_train_iter"));
   EXPECT_THAT(log, testing::ContainsRegex(
                        "after_train_iter: +a lambda .HIGH., OptimizerHook .ABOVE_NORMAL., a lambda .NORMAL."));
 }
 
 TEST_F(Events, FallBackToTheGenericOnesExceptInAnEvaluation) {
   struct Generic : Hook {
-    explicit Generic(Strings& heard) : heard(heard) {}
+    explicit Generic(Strings& handled) : handled(handled) {}
     void after_iter(Runner& runner) override {
-      heard.emplace_back(runner.mode() == Mode::val ? "generic val" : "generic train");
+      handled.emplace_back(runner.mode() == Mode::val ? "generic val" : "generic train");
     }
-    void before_epoch(Runner& /*runner*/) override { heard.emplace_back("generic epoch"); }
-    void before_train_epoch(Runner& /*runner*/) override { heard.emplace_back("train epoch"); }
-    void after_val_epoch(Runner& /*runner*/) override { heard.emplace_back("validated"); }
-    Strings& heard;
+    void before_epoch(Runner& /*runner*/) override { handled.emplace_back("generic epoch"); }
+    void before_train_epoch(Runner& /*runner*/) override { handled.emplace_back("train epoch"); }
+    void after_val_epoch(Runner& /*runner*/) override { handled.emplace_back("validated"); }
+    Strings& handled;
   };
   Runner& runner = make_runner();
-  runner.register_hook(std::make_shared<Generic>(heard));
+  runner.register_hook(std::make_shared<Generic>(handled));
   runner.register_hook(std::make_shared<EvalHook>(batches(1), std::vector<std::shared_ptr<Metric>>{}));
   EXPECT_FALSE(runner.has_listeners(Event::before_optimizer_step));
   runner.run({{Mode::train, 1, batches(1)}, {Mode::val, 1, batches(1)}});
-  EXPECT_THAT(heard,
+  EXPECT_THAT(handled,
               ElementsAre("train epoch", "generic train", "validated", "generic epoch", "generic val", "validated"));
 }
 
@@ -110,7 +110,7 @@ TEST_F(Events, FollowPriorityAndThenRegistration) {
   runner.run(batches(1));
   Strings order;
   for (const auto& [priority, name] : expected) order.push_back(name);
-  EXPECT_EQ(heard, order);
+  EXPECT_EQ(handled, order);
   EXPECT_THAT(failure_of([&] { runner.on(Event::before_run, "HIHG", note("")); }), HasSubstr("did you mean \"HIGH\""));
 }
 
@@ -125,11 +125,11 @@ TEST_F(Events, ARemovalActsAtOnceAndAnAdditionAfterTheOutermostEvent) {
     now.on(Event::after_train_iter, 70, note("added and removed")).remove();
     now.on(Event::after_val_iter, 50, note("added for val"));
     now.evaluate(*batches(1));
-    heard.push_back(text.substr(0, 1));
+    handled.push_back(text.substr(0, 1));
   });
   runner.on(Event::after_train_iter, 100, note("end"));
   runner.run(batches(2));
-  EXPECT_THAT(heard, ElementsAre("x", "end", "added", "end"));
+  EXPECT_THAT(handled, ElementsAre("x", "end", "added", "end"));
   held.reset();
   self.remove();
 }
@@ -144,10 +144,10 @@ TEST_F(Events, ANestedEvaluationLeavesTheTrainingEventAsItWas) {
   runner.on(Event::after_train_iter, 90, [&](Runner& now) {
     EXPECT_TRUE(now.mode() == Mode::train && now.model().is_training() && !frozen->is_training());
     EXPECT_TRUE(now.outputs().loss.requires_grad());
-    heard.push_back(concat(now.batch().at("x").item<int>(), ' ', now.inner_iter(), '/', now.epoch_length()));
+    handled.push_back(concat(now.batch().at("x").item<int>(), ' ', now.inner_iter(), '/', now.epoch_length()));
   });
   runner.run(batches(2));
-  EXPECT_THAT(heard, ElementsAre("0 0/2", "1 1/2"));
+  EXPECT_THAT(handled, ElementsAre("0 0/2", "1 1/2"));
 }
 
 TEST_F(Events, AStopFinishesTheIterationAndNoMore) {
@@ -155,7 +155,7 @@ TEST_F(Events, AStopFinishesTheIterationAndNoMore) {
   runner.on(Event::before_train_iter, 50, [](Runner& now) { now.request_stop("enough"); });
   trace(runner, {Event::after_train_iter, Event::after_train_epoch, Event::after_run});
   runner.run(batches(3));
-  EXPECT_THAT(heard, ElementsAre("after_train_iter 0/0/0", "after_run 0/1/1"));
+  EXPECT_THAT(handled, ElementsAre("after_train_iter 0/0/0", "after_run 0/1/1"));
 }
 
 TEST_F(Events, AnExceptionNamesItsPlaceReachesEveryHookAndEndsTheThreads) {
@@ -168,13 +168,13 @@ TEST_F(Events, AnExceptionNamesItsPlaceReachesEveryHookAndEndsTheThreads) {
   const auto threads = [] { return std::distance(fs::directory_iterator("/proc/self/task"), {}); };
   Runner& runner = make_runner();
   runner.register_hook(std::make_shared<Faulty>(), Priority::HIGH);
-  runner.on(Event::on_exception, 50, [&](Runner& now) { heard.push_back(message_of(now.error())); });
+  runner.on(Event::on_exception, 50, [&](Runner& now) { handled.push_back(message_of(now.error())); });
   runner.on(Event::after_run, 50, note("after_run"));
   const std::shared_ptr<Loader> loader = batches(100);
   const auto threads_before = threads();
   const std::string message = failure_of([&] { runner.run(loader); });
   EXPECT_EQ(message, "Faulty failed in after_train_iter at epoch 1, iteration 3: oops");
-  EXPECT_THAT(heard, ElementsAre(message));
+  EXPECT_THAT(handled, ElementsAre(message));
   EXPECT_TRUE(eventually([&] { return threads() <= threads_before; }));
 }
 

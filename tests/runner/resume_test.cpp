@@ -25,7 +25,7 @@ Config eventful_recipe(const Strings& first, const Strings& second = {}) {
   return small_recipe(all);
 }
 
-/// Keeps a list of the events that it has heard, draws random numbers, and meddles with the learning rate.
+/// Keeps a list of the events that it has seen, draws random numbers, and meddles with the learning rate.
 struct Diary : Hook {
   void serialize(State& state) override { state("entries", entries); }
   void before_run(Runner& /*runner*/) override { at::rand({1}); }
@@ -142,8 +142,7 @@ TEST_F(Resuming, AutoResumeTakesTheNewestSoundCheckpoint) {
   EXPECT_THAT(failure_of([] { train(small_recipe({"resume_from=run/epoch_2.pth"})); }),
               Mentions("epoch_2.pth", "checksum"));
   const std::string log = log_of([&] { EXPECT_EQ(distance(train(small_recipe(options)), straight), 0); });
-  EXPECT_THAT(
-      log, Mentions("Passing over run/epoch_3.pth", "Passing over run/epoch_2.pth", "Resuming from run/epoch_1.pth"));
+  EXPECT_THAT(log, Mentions("Skipping run/epoch_3.pth", "Skipping run/epoch_2.pth", "Resuming from run/epoch_1.pth"));
 
   for (const char* file : {"run/epoch_1.pth", "run/epoch_2.pth", "run/epoch_3.pth"}) flip_a_weight_bit(file);
   EXPECT_THAT(failure_of([&] { train(small_recipe(options)); }), HasSubstr("every checkpoint in it is damaged"));

@@ -39,7 +39,7 @@ Config load_config(const std::string& file, const Arguments& arguments) {
 void print_error(const std::string& message) { std::cerr << "error: " + hookline::printable(message) + "\n"; }
 
 /// Were a standard stream closed, the next file to be opened would take its place, and the log would go into it.
-/// What stands in cannot be written either.
+/// The placeholder cannot be written either.
 void occupy_closed_streams() {
   for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
     if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDONLY);

@@ -54,8 +54,8 @@ void ImageDataset::drop_broken() {
 }
 
 Sample ImageDataset::get(int64_t index, Random& random) const {
-  constexpr int kMostStandIns = 100;
-  for (int tries = 0; tries < kMostStandIns; ++tries, index = random.below(size())) {
+  constexpr int kMostReplacements = 100;
+  for (int tries = 0; tries < kMostReplacements; ++tries, index = random.below(size())) {
     try {
       Sample sample{{"inputs", {}}, {"labels", at::scalar_tensor(images_.label(index), at::kLong)}};
       options_.pipeline.apply(sample, open(index), random);
@@ -66,7 +66,7 @@ Sample ImageDataset::get(int64_t index, Random& random) const {
       rethrow_with_context(images_.describe(index));
     }
   }
-  throw Error(concat(kMostStandIns, " images in a row are broken, such as ", images_.describe(index),
+  throw Error(concat(kMostReplacements, " images in a row are broken, such as ", images_.describe(index),
                      "; check the dataset's folder"));
 }
 

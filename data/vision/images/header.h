@@ -7,7 +7,7 @@
 
 namespace hookline {
 
-/// A file that cannot be made into pixels, which `skip_broken` passes over.
+/// A file that cannot be made into pixels, which `skip_broken` skips.
 struct BrokenImage : Error {
   using Error::Error;
 };

@@ -85,8 +85,8 @@ Operation read_shear(const Config& config) {
 }
 
 Operation read_translate(const Config& config) {
-  return warp(config, "nearest", [axis = read_axis(config)](cv::Size size, double share) {
-    return affine_with(axis, 2, share * (axis == 0 ? size.width : size.height));
+  return warp(config, "nearest", [axis = read_axis(config)](cv::Size size, double fraction) {
+    return affine_with(axis, 2, fraction * (axis == 0 ? size.width : size.height));
   });
 }
 

@@ -138,7 +138,7 @@ ImageStep read_random_crop(const Config& config) {
   return {border.traits(), edit};
 }
 
-/// Inception's crop: a random share of the area, at a log-uniform aspect ratio.
+/// Inception's crop: a random fraction of the area, at a log-uniform aspect ratio.
 class RandomResizedCrop {
  public:
   explicit RandomResizedCrop(const Config& config)

@@ -18,7 +18,7 @@ using namespace hookline;
 namespace nn = torch::nn;
 
 /// Has weights that are channels-last, sparse, tied between blocks, frozen, unused and of one element, and blocks that
-/// are nested, run twice, and passed over on the ranks whose samples do not need them.
+/// are nested, run twice, and skipped on the ranks whose samples do not need them.
 struct Awkward : Model {
   explicit Awkward(const Config& config) {
     if (config.get("grows_with_rank", false) && std::string_view(std::getenv("RANK")) != "0") {
@@ -147,7 +147,7 @@ struct Meddler : Hook {
     const Parameter& row = parameters->at("layers.0.weight");
     at::Tensor saved = row.for_saving(average);
     state("average", saved)("own_losses", own_losses);
-    if (state.is_loading()) average = row.part(saved);
+    if (state.is_loading()) average = row.local_shard(saved);
   }
 
   bool gathers;

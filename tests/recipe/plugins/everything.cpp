@@ -49,7 +49,7 @@ struct Descent : Optimizer {
 };
 
 struct Doubling : Schedule {
-  double rate(double initial, const Moment& now) const override { return initial * std::pow(2, now.done); }
+  double rate(double initial, const ScheduleContext& now) const override { return initial * std::pow(2, now.done); }
 };
 
 struct Smallest : Metric {
