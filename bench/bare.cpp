@@ -34,6 +34,6 @@ int main(int argc, char** argv) {
     config.set("log_level", "WARNING", "bench_bare");
     config.set("device", "cpu", "bench_bare");
     const auto registries = builtin_registries();
-    return Recipe(config, *registries, {}).train(time_both);
+    return Recipe(config, *registries, {.keep_freed_memory = true}).train(time_both);
   });
 }

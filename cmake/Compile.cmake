@@ -24,13 +24,13 @@ function(hookline_compile_settings target)
   endif()
 endfunction()
 
-# With HOOKLINE_UNITY, a folder's files are compiled as one, so their private names must differ. GCC spends most of its
-# time on a file in LibTorch's templates, even with a precompiled header.
+# With HOOKLINE_UNITY, a top-level folder's files are compiled as one, and so are those in its vision/. So their private
+# names must differ. A compiler spends most of its time on a file in LibTorch's templates, even when they are precompiled.
 function(hookline_unite_by_folder target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${HOOKLINE_UNITY} UNITY_BUILD_MODE GROUP)
   foreach(source IN LISTS ARGN)
-    get_filename_component(folder ${source} DIRECTORY)
-    get_filename_component(group ${folder} NAME)
+    string(REGEX MATCH "^[a-z]+(/vision)?" folder ${source})
+    string(MAKE_C_IDENTIFIER ${folder} group)
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
   endforeach()
 endfunction()

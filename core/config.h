@@ -110,7 +110,9 @@ class HOOKLINE_API Config {
   /// The unread keys of this dict, each with the known key that it resembles, or "".
   OrderedMap<std::string> unread_keys() const;
 
-  /// "file: dotted.path", of this value or of one of its keys, present or not.
+  /// Of this value or of one of its keys, present or not: `config.locate("seed").warn("has no effect")`.
+  Location locate(std::string_view key = "") const;
+  /// The same as text: "file: dotted.path".
   std::string where(std::string_view key = "") const;
   /// Every file that `load` read for this config.
   std::vector<std::filesystem::path> source_files() const;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include <hookline/core/batch.h>
+#include <hookline/core/field_role.h>
 #include <hookline/core/random.h>
 
 namespace hookline {
@@ -35,6 +36,10 @@ class HOOKLINE_API Transform {
 
   /// Replace the sample's tensors instead of writing into them: they may be the dataset's own memory.
   virtual void apply(Sample& sample, Random& random) const = 0;
+
+  /// Whether it keeps fields of this role in step with the image, be it by moving both or neither. If not, a pipeline
+  /// with such a field refuses it.
+  virtual bool supports(FieldRole role) const { return role == FieldRole::other; }
 };
 
 }  // namespace hookline

@@ -9,6 +9,8 @@ namespace hookline {
 std::string to_utf8(std::string input);
 
 bool is_utf8(std::string_view text);
+/// With its accents composed, which macOS stores apart in file names.
+std::string to_nfc(const std::string& text);
 
 /// Older encodings cannot be told apart, so none is guessed.
 inline constexpr const char* kNotUtf8 =

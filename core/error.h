@@ -1,6 +1,7 @@
 #pragma once
 
 #include <exception>
+#include <memory>
 #include <stdexcept>
 #include <string>
 
@@ -8,10 +9,19 @@
 
 namespace hookline {
 
+struct Finding;
+
 /// A failure whose message is written for the user. The command exits with 1.
 class HOOKLINE_API Error : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
+  explicit Error(const Finding& finding);
+
+  /// Null unless it is about a place in a config.
+  const Finding* finding() const { return finding_.get(); }
+
+ private:
+  std::shared_ptr<const Finding> finding_;
 };
 
 /// A fault in the config or the command line. The command exits with 2.

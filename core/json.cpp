@@ -1,59 +1,68 @@
 #include <hookline/core/json.h>
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 #include <limits>
+#include <rapidjson/error/en.h>
+#include <rapidjson/reader.h>
 
 #include <nlohmann/json.hpp>
 
 #include <hookline/core/encoding.h>
-#include <hookline/core/json_repair.h>
+#include <hookline/core/python_literals.h>
 
 namespace hookline {
 namespace {
 
 using Json = nlohmann::json;
 
-/// Builds a Value from the parser's events. Its own tree would sort the keys and hide duplicates.
-class ValueBuilder final : public Json::json_sax_t {
+/// Builds a Value from the parser's events. Its own tree would hide duplicate keys.
+class ValueBuilder {
  public:
-  explicit ValueBuilder(std::string_view text) : text_(text) {}
-
   const Value& result() const { return result_; }
 
-  bool null() override { return add(nullptr); }
-  bool boolean(bool flag) override { return add(flag); }
-  bool number_integer(int64_t number) override { return add(number); }
-  bool number_unsigned(uint64_t number) override {
-    return std::in_range<int64_t>(number) ? add(number) : add(static_cast<double>(number));
-  }
-  bool number_float(double number, const std::string& /*spelling*/) override { return add(number); }
-  bool binary(Json::binary_t& /*bytes*/) override { return false; }
-  bool string(std::string& text) override {
-    if (text.starts_with(kNonFiniteMark)) return add(std::strtod(text.c_str() + kNonFiniteMark.size(), nullptr));
-    return add(std::move(text));
+  bool Null() { return add(nullptr); }
+  bool Bool(bool flag) { return add(flag); }
+  bool String(const char* text, size_t length, bool /*copy*/) { return add(std::string(text, length)); }
+
+  // Numbers come as text, so the parser calls none of these.
+  bool Int(int number) { return add(number); }
+  bool Uint(unsigned number) { return add(number); }
+  bool Int64(int64_t number) { return add(number); }
+  bool Uint64(uint64_t number) { return add(number); }
+  bool Double(double number) { return add(number); }
+
+  bool RawNumber(const char* text, size_t length, bool /*copy*/) {
+    int64_t integer = 0;
+    const std::from_chars_result read = std::from_chars(text, text + length, integer);
+    if (read.ec == std::errc() && read.ptr == text + length) return add(integer);
+    double real = 0;  // Which is right for one that is too small.
+    const bool fits = std::from_chars(text, text + length, real).ec == std::errc();
+    if (!fits && !contains(to_lower({text, length}), "e-")) throw Error(path() + ": this number is too large");
+    return add(real);
   }
 
-  bool start_object(size_t /*size*/) override { return open(true); }
-  bool start_array(size_t /*size*/) override { return open(false); }
-  bool end_object() override { return close(); }
-  bool end_array() override { return close(); }
+  bool StartObject() { return open(true); }
+  bool StartArray() { return open(false); }
+  bool EndObject(size_t /*size*/) { return close(); }
+  bool EndArray(size_t /*size*/) { return close(); }
 
-  bool key(std::string& name) override {
-    open_.back().key = name;
-    if (open_.back().members.contains(name)) throw Error(path() + ": this key appears twice; remove one of them");
+  bool Key(const char* text, size_t length, bool /*copy*/) {
+    Container& dict = open_.back();
+    dict.key.assign(text, length);
+    if (dict.members.contains(dict.key)) throw Error(path() + ": this key appears twice; remove one of them");
     return true;
   }
 
-  bool parse_error(size_t offset, const std::string& /*token*/, const Json::exception& error) override {
-    const std::string_view before = text_.substr(0, offset > 0 ? offset - 1 : 0);
-    std::string reason = error.what();
-    for (const std::string_view preamble : {"] ", " - "}) {
-      if (contains(reason, preamble)) reason.erase(0, reason.find(preamble) + preamble.size());
-    }
-    if (contains(reason, "ill-formed UTF-8")) reason = kNotUtf8;
+  [[noreturn]] void fail(const rapidjson::ParseResult& result, std::string_view text) const {
+    const std::string_view before = text.substr(0, result.Offset());
+    const std::string_view rest = text.substr(before.size(), text.find('\n', before.size()) - before.size());
+    const std::string reason = !is_utf8(rest) ? kNotUtf8
+                                              : concat(rapidjson::GetParseError_En(result.Code()),
+                                                       rest.empty() ? "" : " Found " + in_quotes(rest));
     throw Error(concat("line ", std::ranges::count(before, '\n') + 1, path().empty() ? "" : ", near " + path(),
-                       ": not valid JSON: ", reason.substr(0, 300)));
+                       ": not valid JSON: ", reason));
   }
 
  private:
@@ -98,7 +107,6 @@ class ValueBuilder final : public Json::json_sax_t {
     return true;
   }
 
-  std::string_view text_;
   std::vector<Container> open_;
   Value result_;
 };
@@ -144,9 +152,15 @@ std::string write(const Value& value, const std::string& margin) {
 }  // namespace
 
 Value parse_json(std::string_view bytes) {
-  const std::string text = repair_json(bytes);
-  ValueBuilder builder(text);
-  Json::sax_parse(text, &builder);
+  constexpr unsigned kFlags = rapidjson::kParseCommentsFlag | rapidjson::kParseTrailingCommasFlag |
+                              rapidjson::kParseNanAndInfFlag | rapidjson::kParseNumbersAsStringsFlag |
+                              rapidjson::kParseValidateEncodingFlag;
+  constexpr size_t kReadAhead = 3;  // Of its check of a character that is cut short.
+  const std::string text = respell_python_literals(to_utf8(std::string(bytes))) + std::string(kReadAhead, '\0');
+  rapidjson::StringStream stream(text.c_str());
+  ValueBuilder builder;
+  const rapidjson::ParseResult result = rapidjson::Reader().Parse<kFlags>(stream, builder);
+  if (result.IsError()) builder.fail(result, std::string_view(text).substr(0, text.size() - kReadAhead));
   return builder.result();
 }
 

@@ -10,7 +10,7 @@ namespace hookline {
 /// Lists and dicts nest no deeper than this in any file that is read.
 inline constexpr size_t kMaxNesting = 64;
 
-/// Reads JSON as people write it (see `json_repair.h`). Throws an Error for bad syntax, a duplicate key, or nesting
+/// Reads JSON as people write it (docs/configuration.md). Throws an Error for bad syntax, a duplicate key, or nesting
 /// beyond kMaxNesting.
 HOOKLINE_API Value parse_json(std::string_view bytes);
 

@@ -34,10 +34,19 @@ struct PretrainedWeights {
 /// A module that knows its losses.
 class HOOKLINE_API Model : public torch::nn::Module {
  public:
-  virtual Losses loss(const Batch& batch) = 0;
+  // Override one of each pair. The runner calls the second.
+
+  virtual Losses loss(const Batch& batch);
+  virtual LossOutputs loss_and_outputs(const Batch& batch);
 
   /// What metrics score. Only evaluation needs it.
   virtual at::Tensor predict(const Batch& batch);
+  /// The same first, and then whatever else hooks and stateful metrics may want.
+  virtual TensorMap predict_outputs(const Batch& batch);
+
+  /// Whether a floating-point field is cast along with half-precision weights. By default all are but the targets:
+  /// those with "label", "target" or "box" in their name, or "gt_" at its start.
+  virtual bool is_input(std::string_view field) const;
 
   /// Channels-last convolutions are faster, but their outputs cannot be flattened with `view`, so a model opts in.
   virtual bool prefers_channels_last() const { return false; }

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <any>
+#include <cstdint>
 #include <initializer_list>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -12,9 +15,22 @@
 
 namespace hookline {
 
+/// What a map holds besides its items.
+template <class T>
+struct MapAttributes {};
+
+/// Samples and batches are maps of tensors, and these are what else they can carry.
+template <>
+struct MapAttributes<at::Tensor> {
+  /// For a batch whose first field does not have a row for each sample.
+  std::optional<int64_t> num_samples;
+  /// Whatever is no tensor. The runner passes it on to the model, hooks and stateful metrics, and never looks inside.
+  std::any payload;
+};
+
 /// Values by name, in the order of insertion, like a Python dict.
 template <class T>
-class OrderedMap {
+class OrderedMap : public MapAttributes<T> {
  public:
   using Item = std::pair<std::string, T>;
   using value_type = Item;
@@ -58,10 +74,7 @@ class OrderedMap {
     extend_index();
   }
 
-  void clear() {
-    items_.clear();
-    index_.clear();
-  }
+  void clear() { *this = OrderedMap(); }
 
   std::vector<std::string> keys() const {
     std::vector<std::string> names;

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include <hookline/core/error.h>
+#include <hookline/core/finding.h>
 
 namespace hookline {
 
@@ -20,11 +20,14 @@ class HOOKLINE_API ProblemList {
   ~ProblemList();
 
   /// Does nothing if it has the message already.
-  void add(const std::string& message);
+  void add(const std::string& message) { add_finding({.message = message}); }
+  void add_finding(const Finding& finding);
   const std::vector<std::string>& messages() const { return messages_; }
+  const std::vector<Finding>& findings() const { return findings_; }
 
  private:
   std::vector<std::string> messages_;
+  std::vector<Finding> findings_;
   ProblemList* outer_;
 };
 
@@ -35,11 +38,14 @@ HOOKLINE_API std::optional<ConfigError> attempt(const std::function<void()>& ste
 class HOOKLINE_API ConfigErrors : public ConfigError {
  public:
   explicit ConfigErrors(std::vector<std::string> messages);
+  explicit ConfigErrors(const ProblemList& problems);
 
   const std::vector<std::string>& messages() const { return *messages_; }
+  const std::vector<Finding>& findings() const { return *findings_; }
 
  private:
   std::shared_ptr<const std::vector<std::string>> messages_;
+  std::shared_ptr<std::vector<Finding>> findings_ = std::make_shared<std::vector<Finding>>();
 };
 
 }  // namespace hookline

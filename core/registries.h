@@ -8,6 +8,8 @@
 namespace hookline {
 
 class Backbone;
+class BatchSampler;
+class CollateFn;
 class Dataset;
 class Grouping;
 class Head;
@@ -18,6 +20,7 @@ class Model;
 class Neck;
 class Optimizer;
 class ParamScheduler;
+class Sampler;
 class Schedule;
 class Transform;
 struct RunLength;
@@ -30,9 +33,10 @@ struct Registries {
 
   template <class Visitor>
   void for_each(const Visitor& visit) const {
-    [&](const auto&... registry) { (visit(registry), ...); }(hooks, runners, models, backbones, necks, heads, losses,
-                                                             metrics, datasets, transforms, optimizers, groupings,
-                                                             schedules, momentum_schedules, param_schedulers);
+    [&](const auto&... registry) {
+      (visit(registry), ...);
+    }(hooks, runners, models, backbones, necks, heads, losses, metrics, datasets, transforms, samplers, batch_samplers,
+      collate_fns, optimizers, groupings, schedules, momentum_schedules, param_schedulers);
   }
 
   RegistryContext context{this};
@@ -46,6 +50,9 @@ struct Registries {
   Registry<Metric> metrics{"metric", context};
   Registry<Dataset> datasets{"dataset", context};
   Registry<Transform> transforms{"transform", context};
+  Registry<Sampler> samplers{"sampler", context};
+  Registry<BatchSampler> batch_samplers{"batch_sampler", context};
+  Registry<CollateFn> collate_fns{"collate_fn", context};
   Registry<Optimizer> optimizers{"optimizer", context};
   /// An optimizer's `constructor`.
   Registry<Grouping> groupings{"grouping", context};

@@ -59,7 +59,7 @@ class Registry {
     if (config.is_probe()) return [] { return nullptr; };
     Builder<T> builder;
     if (const std::optional<ConfigError> problem = config.attempt([&] { builder = run_parser(config, type_key); })) {
-      return [message = std::string(problem->what())]() -> std::shared_ptr<T> { throw ConfigError(message); };
+      return [error = std::make_exception_ptr(*problem)]() -> std::shared_ptr<T> { std::rethrow_exception(error); };
     }
     return builder;
   }
@@ -95,8 +95,7 @@ class Registry {
   Builder<T> run_parser(const Config& config, std::string_view type_key) const {
     const auto name = config.get<std::string>(type_key);
     if (!contains(name)) {
-      throw ConfigError(
-          concat(config.where(type_key), ": unknown ", kind_, " ", in_quotes(name), "; ", suggest(name, names())));
+      config.locate(type_key).fail("unknown ", kind_, " ", in_quotes(name), "; ", suggest(name, names()));
     }
     Builder<T> builder;
     try {

@@ -25,11 +25,21 @@ at::Tensor as_trained_on(const std::string& name, const at::Tensor& field) {
   return name == "labels" ? field.to(at::kLong) : field;
 }
 
+/// `roles`: by the name of a field, "mask", "boxes" or "image".
+FieldRoles read_roles(const Config& config) {
+  const FieldRoles known{{"mask", FieldRole::mask}, {"boxes", FieldRole::boxes}, {"image", FieldRole::image}};
+  const Config section = config.section("roles");
+  FieldRoles roles;
+  for (const std::string& name : section.keys()) roles.set(name, known.at(section.choice(name, known.keys())));
+  return roles;
+}
+
 /// `inputs` and `labels` from two .npy files, or any fields: `arrays` is a .npy file for each, or one file of all.
 class ArrayDataset final : public TensorDataset {
  public:
   struct Options {
-    Options(const Config& config, const Registries& registries) : pipeline(config, registries) {
+    Options(const Config& config, const Registries& registries)
+        : roles(read_roles(config)), pipeline(config, registries, roles) {
       const std::optional<Config> arrays = config.get_optional<Config>("arrays");
       if (!arrays || config.is_probe()) {
         for (const char* name : {"inputs", "labels"}) files.set(name, get_path(config, name));
@@ -43,6 +53,7 @@ class ArrayDataset final : public TensorDataset {
 
     OrderedMap<std::string> files;
     std::string archive;
+    FieldRoles roles;
     Pipeline pipeline;
   };
 
@@ -82,6 +93,10 @@ class ArrayDataset final : public TensorDataset {
     for (auto& [name, field] : fields) field = as_trained_on(name, field);
     for (const auto& [name, file] : options.files)
       fields.set(name, mapped.contains(name) ? mapped.at(name)->stored() : as_trained_on(name, read_npy(file)));
+    for (const std::string& name : options.roles.keys()) {
+      if (!fields.contains(name))
+        throw Error(concat("roles names no field ", in_quotes(name), "; ", suggest(name, fields.keys())));
+    }
     return fields;
   }
 

@@ -5,6 +5,8 @@
 
 #include <ATen/ops/empty.h>
 
+#include <hookline/data/collate_fn.h>
+
 namespace hookline {
 namespace {
 
@@ -23,10 +25,8 @@ void require_dense(const std::string& name, const at::Tensor& field) {
         concat(in_quotes(name), " is undefined or sparse; the dataset and its pipeline must give dense tensors"));
 }
 
-}  // namespace
-
 Batch allocate_batch(const Sample& first, int64_t rows, bool is_pinned) {
-  if (first.empty())
+  if (first.empty() && !first.payload.has_value())
     throw Error("it has no fields; name those that the model needs in the keys of the pipeline's Collect");
   Batch batch;
   for (const auto& [name, field] : first) {
@@ -54,7 +54,7 @@ void copy_into_row(const Sample& sample, const Batch& batch, int64_t row) {
       throw Error(concat(in_quotes(name), " is ", field.scalar_type(), field.sizes(), " but ", rows.scalar_type(),
                          rows.sizes().slice(1),
                          " in the rest of the batch; bring all samples to one size and type in the dataset's pipeline, "
-                         "as Resize and the crops do"));
+                         "as Resize and the crops do, or give the loader a collate_fn"));
     }
     const bool is_same_layout =
         rows.is_contiguous() ? field.is_contiguous() : field.strides() == rows.strides().slice(1);
@@ -64,6 +64,30 @@ void copy_into_row(const Sample& sample, const Batch& batch, int64_t row) {
       rows[row].copy_(field.detach());
     }
   }
+}
+
+}  // namespace
+
+void Stacker::add(const Sample& sample) {
+  if (added_ == 0) batch_ = allocate_batch(sample, samples_, is_pinned_);
+  copy_into_row(sample, batch_, added_);
+  if (sample.payload.has_value()) {
+    payloads_.resize(samples_);
+    payloads_[added_] = sample.payload;
+  }
+  ++added_;
+}
+
+Batch Stacker::take() {
+  if (!payloads_.empty()) batch_.payload = std::move(payloads_);
+  if (batch_.empty()) batch_.num_samples = samples_;
+  return std::move(batch_);
+}
+
+Batch default_collate(const std::vector<Sample>& samples) {
+  Stacker stacker(std::ssize(samples), /*is_pinned=*/false);
+  for (const Sample& sample : samples) stacker.add(sample);
+  return stacker.take();
 }
 
 Batch gather_rows(const TensorMap& fields, std::span<const int64_t> indices, bool is_pinned) {

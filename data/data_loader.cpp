@@ -6,14 +6,11 @@
 #include <thread>
 #include <variant>
 
-#include <ATen/CPUGeneratorImpl.h>
 #include <ATen/Parallel.h>
-#include <ATen/ops/arange.h>
-#include <ATen/ops/cat.h>
-#include <ATen/ops/randperm.h>
 #include <omp.h>
 
 #include <hookline/data/collation.h>
+#include <hookline/data/epoch_order.h>
 
 namespace hookline {
 
@@ -97,6 +94,8 @@ DataLoader::DataLoader(std::shared_ptr<const Dataset> dataset, const LoaderOptio
       options.repeats < 1 || options.length_multiple < 1) {
     throw Error("a DataLoader needs a dataset, 0 or more workers, and at least 1 for its other numbers");
   }
+  if (options.sampler && options.endless) throw Error("a DataLoader takes a sampler or is endless, and not both");
+  order_ = std::make_unique<EpochOrder>(*dataset_, options_, rank_, ranks_);
 }
 
 DataLoader::~DataLoader() = default;
@@ -106,87 +105,71 @@ void DataLoader::split(int rank, int ranks) {
   stop();
   rank_ = rank;
   ranks_ = ranks;
-}
-
-int64_t DataLoader::samples_per_rank() const {
-  const int64_t rounded = dataset_->size() / options_.length_multiple * options_.length_multiple;
-  const int64_t length = rounded > 0 ? rounded : dataset_->size();
-  const int64_t samples = (length + ranks_ - 1) / ranks_;
-  return options_.endless ? (samples + options_.batch_size - 1) / options_.batch_size * options_.batch_size : samples;
-}
-
-at::Tensor DataLoader::endless_order(const Pass& pass) {
-  const int64_t samples = dataset_->size();
-  const int64_t length = samples_per_rank() * ranks_;
-  const int64_t first = pass.epoch * length;
-  if (!stream_.defined() || stream_.current_seed() != pass.seed || first / samples + 1 < orders_drawn_) {
-    stream_ = at::detail::createCPUGenerator(pass.seed);
-    orders_drawn_ = 0;
-  }
-  std::vector<at::Tensor> orders;
-  for (int64_t number = first / samples; number * samples < first + length; ++number) {
-    for (; orders_drawn_ <= number; ++orders_drawn_) {
-      last_order_ = options_.shuffle ? at::randperm(samples, stream_, at::kLong) : at::arange(samples, at::kLong);
-    }
-    orders.push_back(last_order_);
-  }
-  return at::cat(orders).narrow(0, first % samples, length);
+  order_ = std::make_unique<EpochOrder>(*dataset_, options_, rank, ranks);
 }
 
 int64_t DataLoader::padding() const {
-  const bool has_read_all = next_batch_ * options_.batch_size >= samples_per_rank();
-  return !options_.endless && has_read_all && (samples_per_rank() - 1) * ranks_ + rank_ >= dataset_->size() ? 1 : 0;
+  if (!order_->is_drawn() || next_batch_ == 0) return 0;
+  return std::ranges::count(draws_of(next_batch_ - 1), true, &Draw::is_padding);
 }
 
-int64_t DataLoader::size() const {
-  const int64_t samples = samples_per_rank();
-  return samples / options_.batch_size + (!options_.drop_last && samples % options_.batch_size > 0 ? 1 : 0);
-}
+int64_t DataLoader::size() const { return order_->batches(); }
 
 void DataLoader::start(const Pass& pass) {
   stop();
   pass_ = pass;
   next_batch_ = pass.first_batch;
-  if (options_.endless) {
-    order_ = endless_order(pass);
-  } else if (options_.shuffle) {
-    order_ = at::randperm(dataset_->size(), at::detail::createCPUGenerator(pass.seed + pass.epoch), at::kLong);
-  } else {
-    order_ = at::arange(dataset_->size(), at::kLong);
-  }
+  order_->draw(pass);
   if (options_.workers > 0) prefetcher_ = std::make_unique<Prefetcher>(*this);
 }
 
 Batch DataLoader::next() {
-  if (!order_.defined() || next_batch_ >= size()) throw Error("the loader has no batch left; start a pass first");
+  if (!order_->is_drawn() || next_batch_ >= size()) throw Error("the loader has no batch left; start a pass first");
   const int64_t number = next_batch_++;
   return prefetcher_ ? prefetcher_->take() : make_batch(number);
 }
 
 void DataLoader::stop() noexcept { prefetcher_.reset(); }
 
+std::vector<Draw> DataLoader::draws_of(int64_t number) const {
+  std::vector<Draw> draws = order_->batch(number);
+  std::ranges::stable_partition(draws, std::not_fn(&Draw::is_padding));
+  if (!pass_.wants_padding && !draws.front().is_padding) std::erase_if(draws, std::mem_fn(&Draw::is_padding));
+  return draws;
+}
+
 Batch DataLoader::make_batch(int64_t number) const {
-  const int64_t first = number * options_.batch_size;
-  const int64_t rows = std::min(options_.batch_size, samples_per_rank() - first);
+  const std::vector<Draw> draws = draws_of(number);
   const bool is_pinned = pass_.pin_memory && options_.pin_memory;
-  const auto place_of = [&](int64_t row) { return (first + row) * ranks_ + rank_; };
-  const std::span order(order_.const_data_ptr<int64_t>(), order_.numel());
-  std::vector<int64_t> indices(rows);
-  for (int64_t row = 0; row < rows; ++row) indices[row] = order[place_of(row) / options_.repeats % order.size()];
-  if (const TensorMap* fields = dataset_->plain_rows()) return gather_rows(*fields, indices, is_pinned);
-  Batch batch;
-  for (int64_t row = 0; row < rows; ++row) {
-    const int64_t index = indices[row];
+  if (const TensorMap* fields = options_.collate_fn ? nullptr : dataset_->plain_rows()) {
+    Indices indices(draws.size());
+    std::ranges::transform(draws, indices.begin(), &Draw::index);
+    return gather_rows(*fields, indices, is_pinned);
+  }
+  // Without a collate function, each sample is copied into the batch while it is still in the cache.
+  Stacker stacker(std::ssize(draws), is_pinned);
+  std::vector<Sample> samples;
+  for (const Draw& draw : draws) {
     try {
-      Random random(pass_.seed, pass_.epoch, index + place_of(row) % options_.repeats * dataset_->size());
-      const Sample sample = dataset_->get(index, random);
-      if (row == 0) batch = allocate_batch(sample, rows, is_pinned);
-      copy_into_row(sample, batch, row);
+      Random random(pass_.seed, pass_.epoch, draw.index + draw.repetition * dataset_->size());
+      Sample sample = dataset_->get(draw.index, random);
+      options_.collate_fn ? samples.push_back(std::move(sample)) : stacker.add(sample);
     } catch (...) {
-      rethrow_with_context(concat("loading sample ", index));
+      rethrow_with_context(concat("loading sample ", draw.index));
     }
   }
-  return batch;
+  if (!options_.collate_fn) return stacker.take();
+  try {
+    Batch batch = options_.collate_fn->collate(std::move(samples));
+    if (!batch.num_samples) batch.num_samples = std::ssize(draws);
+    for (auto& [name, field] : batch) {
+      if (!field.defined()) throw Error(concat(in_quotes(name), " is an undefined tensor"));
+      if (is_pinned && field.is_cpu()) field = field.pin_memory();
+    }
+    return batch;
+  } catch (...) {
+    rethrow_with_context(concat("the collate function failed on the batch of sample ", draws.front().index));
+  }
 }
 
 }  // namespace hookline

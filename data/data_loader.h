@@ -4,10 +4,14 @@
 
 #include <ATen/core/Generator.h>
 
-#include <hookline/core/dataset.h>
+#include <hookline/data/collate_fn.h>
 #include <hookline/data/loader.h>
+#include <hookline/data/sampler.h>
 
 namespace hookline {
+
+class EpochOrder;
+struct Draw;
 
 struct LoaderOptions {
   int64_t batch_size = 1;
@@ -28,6 +32,12 @@ struct LoaderOptions {
   int repeats = 1;
   /// Cuts a pass down to a multiple of so many samples, unless the dataset has fewer.
   int64_t length_multiple = 1;
+  /// In place of `shuffle` and `endless`.
+  std::shared_ptr<const Sampler> sampler = {};
+  /// The default takes the samples in turn.
+  std::shared_ptr<const BatchSampler> batch_sampler = {};
+  /// The default is `default_collate`.
+  std::shared_ptr<const CollateFn> collate_fn = {};
 };
 
 /// Batches a dataset on worker threads. A worker's error is thrown by the `next` that would have returned its batch.
@@ -47,9 +57,7 @@ class HOOKLINE_API DataLoader final : public Loader {
  private:
   class Prefetcher;
 
-  /// The samples of this rank in a pass.
-  int64_t samples_per_rank() const;
-  at::Tensor endless_order(const Pass& pass);
+  std::vector<Draw> draws_of(int64_t number) const;
   Batch make_batch(int64_t number) const;
 
   std::shared_ptr<const Dataset> dataset_;
@@ -57,11 +65,7 @@ class HOOKLINE_API DataLoader final : public Loader {
   int rank_ = 0;
   int ranks_ = 1;
   Pass pass_;
-  at::Tensor order_;
-  /// For an endless stream: its generator, the last order that it gave, and how many it has given.
-  at::Generator stream_;
-  at::Tensor last_order_;
-  int64_t orders_drawn_ = 0;
+  std::unique_ptr<EpochOrder> order_;
   int64_t next_batch_ = 0;
   std::unique_ptr<Prefetcher> prefetcher_;
 };

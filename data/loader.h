@@ -13,6 +13,8 @@ struct Pass {
   int64_t first_batch = 0;
   /// Batches are bound for a GPU, so page-locked memory would let their copies overlap its work.
   bool pin_memory = false;
+  /// False in validation: the loader may leave out what `padding` would count, unless a batch has nothing else.
+  bool wants_padding = true;
 };
 
 /// A source of batches.

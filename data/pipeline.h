@@ -18,11 +18,13 @@ class Picture;
 class HOOKLINE_API Pipeline final : public Transform {
  public:
   Pipeline() = default;
-  Pipeline(const Config& dataset_config, const Registries& registries);
+  /// `roles` names the fields that must move with the image. A step that cannot move one of them is refused.
+  Pipeline(const Config& dataset_config, const Registries& registries, const FieldRoles& roles = {});
 
   bool empty() const { return steps_.empty(); }
 
   void apply(Sample& sample, Random& random) const override;
+  bool supports(FieldRole role) const override;
   /// For a sample whose "inputs" are still a file. They are decoded as late and as little as the steps allow.
   void apply(Sample& sample, Picture picture, Random& random) const;
 
@@ -39,6 +41,7 @@ class HOOKLINE_API Pipeline final : public Transform {
   void run(Sample& sample, std::optional<Picture>& picture, Random& random) const;
 
   std::vector<Step> steps_;
+  FieldRoles roles_;
 };
 
 }  // namespace hookline

@@ -58,7 +58,7 @@ Value read_legacy_format(ByteReader& reader, Tensors tensors) {
   }
   std::map<std::string, at::Tensor> storages;
   for (size_t i = 0; i < order.root().parts.size() && tensors == Tensors::load; ++i) {
-    const auto ref = refs.find(order.local_shard(order.root(), i).scalar.text());
+    const auto ref = refs.find(order.part(order.root(), i).scalar.text());
     if (ref == refs.end() || reader.read_number<uint64_t>() != ref->second.bytes / c10::elementSize(ref->second.type)) {
       throw Error("damaged: a storage does not match its description");
     }

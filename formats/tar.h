@@ -9,7 +9,7 @@
 namespace hookline {
 
 /// Reads the files of these names, whatever folder they are in, from a tar archive that may be gzipped.
-OrderedMap<std::string> read_from_tar(const std::filesystem::path& archive, const std::vector<std::string>& names,
+OrderedMap<std::string> read_from_tar(const std::filesystem::path& path, const std::vector<std::string>& names,
                                       uint64_t largest_file);
 
 }  // namespace hookline

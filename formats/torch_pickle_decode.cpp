@@ -117,11 +117,11 @@ class Decoder {
   }
 
   Value convert_call(const Object& call, size_t depth) {
-    const std::string_view function = global_name(pickle_.local_shard(call, 0));
-    const Object& arguments = pickle_.local_shard(call, 1);
+    const std::string_view function = global_name(pickle_.part(call, 0));
+    const Object& arguments = pickle_.part(call, 1);
     if (function == "collections.OrderedDict" && !arguments.parts.empty()) {
       std::vector<Pickle::Id> entries;  // Python 2 passes the items as a list of pairs.
-      for (const Pickle::Id pair : pickle_.local_shard(arguments, 0).parts) {
+      for (const Pickle::Id pair : pickle_.part(arguments, 0).parts) {
         ++expanded_size_;  // Many calls may share one long list.
         const std::vector<Pickle::Id>& both = pickle_.objects[pair].parts;
         if (both.size() == 2) entries.insert(entries.end(), both.begin(), both.end());
@@ -131,23 +131,22 @@ class Decoder {
     if (function == "collections.OrderedDict" || function == "collections.defaultdict" || !call.entries.empty()) {
       return convert_dict(call.entries, depth);
     }
-    if (function == "_codecs.encode" && pickle_.local_shard(arguments, 0).scalar.is(Value::Kind::text)) {
-      expanded_size_ += pickle_.local_shard(arguments, 0).scalar.text().size() / 8;
-      return latin1_bytes(pickle_.local_shard(arguments, 0).scalar.text());
+    if (function == "_codecs.encode" && pickle_.part(arguments, 0).scalar.is(Value::Kind::text)) {
+      expanded_size_ += pickle_.part(arguments, 0).scalar.text().size() / 8;
+      return latin1_bytes(pickle_.part(arguments, 0).scalar.text());
     }
     if (function.starts_with("torch._utils._rebuild_parameter") && !arguments.parts.empty()) {
       return decode(arguments.parts[0], depth);
     }
     if (function.starts_with("torch._tensor._rebuild_from_type")) {
-      return convert_tensor(global_name(pickle_.local_shard(arguments, 0)), pickle_.local_shard(arguments, 2));
+      return convert_tensor(global_name(pickle_.part(arguments, 0)), pickle_.part(arguments, 2));
     }
     return convert_tensor(function, arguments);
   }
 
   std::vector<int64_t> integers(const Object& sequence) const {
     // A torch.Size is a call with the tuple as its argument.
-    const Object& tuple =
-        sequence.kind == Kind::call ? pickle_.local_shard(pickle_.local_shard(sequence, 1), 0) : sequence;
+    const Object& tuple = sequence.kind == Kind::call ? pickle_.part(pickle_.part(sequence, 1), 0) : sequence;
     std::vector<int64_t> numbers;
     numbers.reserve(tuple.parts.size());
     for (const Pickle::Id part : tuple.parts) numbers.push_back(pickle_.objects[part].scalar.integer());
@@ -156,21 +155,19 @@ class Decoder {
 
   Value convert_tensor(std::string_view function, const Object& arguments) {
     if (!function.starts_with("torch._utils._rebuild_tensor")) return nullptr;
-    const std::optional<StorageRef> ref = StorageRef::from(pickle_, pickle_.local_shard(arguments, 0));
+    const std::optional<StorageRef> ref = StorageRef::from(pickle_, pickle_.part(arguments, 0));
     if (!ref) return nullptr;
     c10::ScalarType type = ref->type;
     if (function.ends_with("_v3")) {
-      const DtypeNames* dtype =
-          find_dtype(&DtypeNames::torch, last_part(global_name(pickle_.local_shard(arguments, 6))));
+      const DtypeNames* dtype = find_dtype(&DtypeNames::torch, last_part(global_name(pickle_.part(arguments, 6))));
       if (dtype == nullptr) return nullptr;
       type = dtype->type;
     }
     const at::Tensor storage = load_storage_(*ref);
     if (!storage.defined()) return nullptr;
-    int64_t offset = pickle_.local_shard(arguments, 1).scalar.integer();
+    int64_t offset = pickle_.part(arguments, 1).scalar.integer();
     if (__builtin_add_overflow(offset, ref->view_offset, &offset)) offset = -1;
-    return view_of(storage, type, offset, integers(pickle_.local_shard(arguments, 2)),
-                   integers(pickle_.local_shard(arguments, 3)));
+    return view_of(storage, type, offset, integers(pickle_.part(arguments, 2)), integers(pickle_.part(arguments, 3)));
   }
 
   const Pickle& pickle_;
@@ -184,16 +181,16 @@ class Decoder {
 
 std::optional<StorageRef> StorageRef::from(const Pickle& pickle, const Object& object) {
   if (object.kind != Kind::persistent_id) return std::nullopt;
-  const Object& id = pickle.local_shard(object, 0);  // ("storage", type, key, device, elements[, view])
-  if (id.parts.empty() || pickle.local_shard(id, 0).scalar != Value("storage")) return std::nullopt;
-  const std::string_view name = last_part(global_name(pickle.local_shard(id, 1)));
+  const Object& id = pickle.part(object, 0);  // ("storage", type, key, device, elements[, view])
+  if (id.parts.empty() || pickle.part(id, 0).scalar != Value("storage")) return std::nullopt;
+  const std::string_view name = last_part(global_name(pickle.part(id, 1)));
   const DtypeNames* dtype = find_dtype(&DtypeNames::storage, name.ends_with("UntypedStorage") ? "ByteStorage" : name);
   if (dtype == nullptr)
     throw Error(concat("tensors in a ", in_quotes(name), " are not supported; save them as floats"));
-  StorageRef ref{pickle.local_shard(id, 2).scalar.text().substr(0, 200), dtype->type,
-                 checked_bytes({pickle.local_shard(id, 4).scalar.integer()}, dtype->type)};
-  if (id.parts.size() > 5 && pickle.local_shard(id, 5).kind == Kind::tuple) {
-    ref.view_offset = pickle.local_shard(pickle.local_shard(id, 5), 1).scalar.integer();
+  StorageRef ref{pickle.part(id, 2).scalar.text().substr(0, 200), dtype->type,
+                 checked_bytes({pickle.part(id, 4).scalar.integer()}, dtype->type)};
+  if (id.parts.size() > 5 && pickle.part(id, 5).kind == Kind::tuple) {
+    ref.view_offset = pickle.part(pickle.part(id, 5), 1).scalar.integer();
   }
   return ref;
 }

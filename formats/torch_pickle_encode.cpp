@@ -3,6 +3,7 @@
 
 #include <c10/util/strides.h>
 
+#include <hookline/core/encoding.h>
 #include <hookline/core/json.h>
 #include <hookline/formats/dtypes.h>
 #include <hookline/formats/pickle_opcodes.h>
@@ -10,12 +11,6 @@
 
 namespace hookline {
 namespace {
-
-/// to_json replaces what is not UTF-8, so valid text is text that survives it.
-bool is_utf8(const std::string& text) {
-  return std::ranges::all_of(text, [](char c) { return static_cast<uint8_t>(c) < 0x80; }) ||
-         parse_json(to_json(text)) == Value(text);
-}
 
 class Encoder {
  public:

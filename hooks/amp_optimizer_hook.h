@@ -6,23 +6,13 @@
 
 namespace hookline {
 
-/// OptimizerHook with mixed precision and a loss scaler. docs/precision.md has the options.
+/// OptimizerHook with `mixed_precision` on. docs/precision.md has the options.
 class HOOKLINE_API AMPFP16OptimizerHook : public OptimizerHook {
  public:
-  explicit AMPFP16OptimizerHook(const Config& config = {});
-
-  void on_register(Runner& runner) override;
-  void before_run(Runner& runner) override;
-  void before_save_checkpoint(Runner& runner) override;
-  void after_load_checkpoint(Runner& runner) override;
-
- protected:
-  UpdateReport step(Runner& runner) override;
-  std::optional<double> loss_scale() const override { return scaler_.scale(); }
-
- private:
-  Precision precision_;
-  LossScaler scaler_;
+  explicit AMPFP16OptimizerHook(const Config& config = {})
+      : OptimizerHook(config.with_default("mixed_precision", true)) {
+    config.require(has_mixed_precision(), "mixed_precision", "is always on in this hook; set type to OptimizerHook");
+  }
 };
 
 }  // namespace hookline

@@ -25,8 +25,8 @@ void BestCheckpointHook::serialize(State& state) {
   // Files without the option may have taken a val phase's loss for "auto".
   const bool was_auto = option.empty() ? !contains(tracked_, "loss") : option == "auto";
   if ((metric_ == "auto" ? was_auto : tracked_ == metric_) && (rule.empty() || rule == rule_for(tracked_))) return;
-  log_warning(config_.where("save_best"), ": the checkpoint's best is of ", tracked_,
-              " by another setting, so a new best begins");
+  config_.locate("save_best")
+      .warn("the checkpoint's best is of ", tracked_, " by another setting, so a new best begins");
   tracked_ = best_file_ = "";
   best_.reset();
 }
@@ -40,14 +40,14 @@ void BestCheckpointHook::after_load_checkpoint(Runner& runner) {
 }
 
 void BestCheckpointHook::after_run(Runner& /*runner*/) {
-  if (tracked_.empty()) log_warning(config_.where("save_best"), ": saved nothing, as the run never evaluated");
+  if (tracked_.empty()) config_.locate("save_best").warn("saved nothing, as the run never evaluated");
 }
 
 void BestCheckpointHook::after_val_epoch(Runner& runner) {
   const Scalars& metrics = runner.metrics();
   if (metrics.empty() || (metric_ == "auto" && !runner.is_evaluating())) return;
   if (metric_ == "auto" && !tracked_.empty() && metrics.find(tracked_) == nullptr) {
-    log_warning(config_.where("save_best"), ": the evaluation no longer gives ", tracked_, ", so a new best begins");
+    config_.locate("save_best").warn("the evaluation no longer gives ", tracked_, ", so a new best begins");
     tracked_ = best_file_ = "";
     best_.reset();
   }
@@ -58,8 +58,7 @@ void BestCheckpointHook::after_val_epoch(Runner& runner) {
   }
   const double* score = metrics.find(tracked_);
   if (score == nullptr && !best_) {
-    log_warning(config_.where("save_best"), ": this validation has no such metric; ",
-                suggest(tracked_, metrics.keys()));
+    config_.locate("save_best").warn("this validation has no such metric; ", suggest(tracked_, metrics.keys()));
   }
   if (score == nullptr || std::isnan(*score)) return;
   const bool wants_greater = prefers_greater(config_, tracked_);

@@ -5,7 +5,7 @@
 namespace hookline {
 
 EarlyStoppingHook::EarlyStoppingHook(const Config& config)
-    : place_(config.where("monitor")),
+    : place_(config.locate("monitor")),
       metric_(config.get<std::string>("monitor")),
       sign_(prefers_greater(config, metric_) ? 1 : -1),
       least_gain_(config.get("min_delta", 0.1)),
@@ -33,7 +33,7 @@ void EarlyStoppingHook::after_load_checkpoint(Runner& runner) {
 
 void EarlyStoppingHook::before_run(Runner& runner) {
   if ((!tracked_.empty() && tracked_ != metric_) || tracked_sign_ != sign_) {
-    log_warning(place_, ": the checkpoint's run watched ", tracked_, tracked_sign_ > 0 ? " rise" : " fall",
+    place_.warn("the checkpoint's run watched ", tracked_, tracked_sign_ > 0 ? " rise" : " fall",
                 ", so a new best begins");
     best_ = last_ = std::nullopt;
     stale_ = 0;
@@ -42,7 +42,7 @@ void EarlyStoppingHook::before_run(Runner& runner) {
   tracked_sign_ = sign_;
   const std::optional<std::string> reason = reason_to_stop();
   if (!reason) return;
-  log_warning(place_, ": the run has stopped early, and stays stopped, as ", *reason,
+  place_.warn("the run has stopped early, and stays stopped, as ", *reason,
               "; to go on, relax this hook's options or remove it");
   runner.request_stop(*reason);
 }
@@ -58,7 +58,7 @@ void EarlyStoppingHook::after_val_epoch(Runner& runner) {
   const double* score = runner.metrics().find(metric_);
   if (score == nullptr) {
     const std::string problem =
-        concat(place_, ": the validation has no such metric; ", suggest(metric_, runner.metrics().keys()));
+        concat(place_.text(), ": the validation has no such metric; ", suggest(metric_, runner.metrics().keys()));
     if (is_strict_) throw Error(problem);
     return log_warning(problem);
   }

@@ -19,7 +19,7 @@ class HOOKLINE_API EarlyStoppingHook : public Hook {
   /// Why the run should stop after the validations so far, if it should.
   std::optional<std::string> reason_to_stop() const;
 
-  std::string place_;
+  Location place_;
   std::string metric_;
   /// 1 if greater is better, and -1 if less is.
   double sign_;

@@ -7,6 +7,8 @@
 #include <torch/csrc/autograd/autograd.h>
 
 #include <hookline/core/scope_exit.h>
+#include <hookline/hooks/gradient_accumulation.h>
+#include <hookline/hooks/mixed_precision.h>
 #include <hookline/optim/gradient_norm.h>
 #include <hookline/optim/norm_statistics.h>
 #include <hookline/runner/outputs.h>
@@ -42,49 +44,32 @@ bool has_finite_gradients(Runner& runner) {
   return !runner.world().any(!std::isfinite(gradient_norm(parameters, 2)));
 }
 
-/// What every rank knows of the batches of all.
-struct BatchHealth {
-  /// Empty if every loss is finite, or else such as "nan on rank 1".
-  std::string bad_loss;
-  bool has_finite_statistics = true;
-  double mean_loss = 0;
-};
-
-BatchHealth agree_on_health(const Runner& runner, bool has_finite_statistics) {
-  const auto reports = runner.world().all_gather(std::vector{runner.loss(), has_finite_statistics ? 1.0 : 0.0});
-  BatchHealth health;
-  for (size_t rank = reports.size(); rank-- > 0;) {
-    const double loss = reports[rank][0];
-    health.mean_loss += loss / static_cast<double>(reports.size());
-    if (!std::isfinite(loss)) health.bad_loss = concat(loss, reports.size() > 1 ? concat(" on rank ", rank) : "");
-    health.has_finite_statistics = health.has_finite_statistics && reports[rank][1] != 0;
-  }
-  return health;
-}
-
 }  // namespace
 
 bool OptimizerHook::should_update(Runner& runner) {
-  return every_n_iters(runner, update_interval_) || (flush_last_window_ && is_last_iter(runner));
+  return every_n_iters(runner, accumulation_.steps) || (accumulation_.flushes_last && is_last_iter(runner));
 }
 
-double OptimizerHook::loss_factor(const Runner& runner) const {
-  const int64_t window_start = runner.iter() / update_interval_ * update_interval_;
-  const int64_t left = runner.max_iters() - window_start;
-  const int64_t window = flush_last_window_ && left > 0 ? std::min(update_interval_, left) : update_interval_;
-  return loss_scale().value_or(1) / static_cast<double>(window);
+std::optional<double> OptimizerHook::loss_scale() const {
+  return mixed_ ? std::optional(mixed_->loss_scale()) : std::nullopt;
+}
+
+int64_t OptimizerHook::steps_of_this_update(const Runner& runner) const {
+  const auto [steps, flushes_last] = accumulation_;
+  const int64_t left = runner.max_iters() - runner.iter() / steps * steps;
+  return flushes_last && left > 0 ? std::min(steps, left) : steps;
 }
 
 void OptimizerHook::before_train_iter(Runner& runner) {
   if (optimizers_.empty() || optimizers_.size() != runner.optimizers().size()) adopt_optimizers(runner);
   statistics_->remember();
-  iters_before_ = window_iters_;
+  before_iteration_ = std::make_unique<GradientAccumulation>(*accumulated_);
 }
 
 // The runner is about to save, and a resume will repeat the iteration that has failed.
 void OptimizerHook::on_exception(Runner& /*runner*/) {
-  if (!iters_before_) return;
-  window_iters_ = *iters_before_;
+  if (!before_iteration_) return;
+  accumulated_ = std::move(before_iteration_);
   statistics_->restore();
 }
 
@@ -94,36 +79,44 @@ void OptimizerHook::after_train_iter(Runner& runner) {
     throw Error("the model gave nothing with \"loss\" in its name, only: " + join(runner.outputs().values.keys()));
   }
   const bool is_last = should_update(runner);
-  const BatchHealth health = agree_on_health(runner, statistics_->are_finite());
-  const bool is_finite = health.bad_loss.empty();
-  if (!is_finite || !health.has_finite_statistics) statistics_->restore();
-  ++window_iters_;
-  joint_loss_ = health.mean_loss;
+  const JointBatch batch = JointBatch::of(runner, statistics_->are_finite());
+  watch_constant_losses(runner, batch);
+  const bool is_finite = batch.bad_loss.empty();
+  if (!is_finite || !batch.has_finite_statistics) statistics_->restore();
+  accumulated_->begin_micro_batch();
+  joint_loss_ = batch.mean_loss;
   if (!is_finite && !loss_scale()) {
-    log_warning("The loss is ", health.bad_loss, " at ", runner.position(), ", so this batch is left out",
+    log_warning("The loss is ", batch.bad_loss, " at ", runner.position(), ", so this batch is left out",
                 is_last ? " and the update is skipped" : "");
-    if (is_last) finish_window(runner, {Skip::non_finite_loss, NAN});
-    return iters_before_.reset();
+    if (is_last) finish_update(runner, {Skip::non_finite_loss, NAN});
+    return before_iteration_.reset();
   }
-  run_micro_step(runner, is_last);
-  if (!is_last) return iters_before_.reset();
+  run_micro_batch(runner, batch, is_last);
+  if (!is_last) return before_iteration_.reset();
   UpdateReport report = step(runner);
+  if (mixed_) mixed_->after_step(runner, report);
   if (report.skipped() && !is_finite) report.skip = Skip::non_finite_loss;
   if (report.skipped() && !loss_scale()) {
     statistics_->restore();
     log_warning("A gradient is not finite at ", runner.position(), ", so the update is skipped");
   }
-  finish_window(runner, report);
+  finish_update(runner, report);
 }
 
-void OptimizerHook::run_micro_step(Runner& runner, bool is_last) {
-  const double factor = loss_factor(runner);
-  // After a resume with another loss scale or interval, what the window holds already is brought into line.
-  for (const Parameter& parameter : *parameters_) {
-    if (window_iters_ > 1 && factor != window_factor_ && parameter.grad().defined())
-      parameter.grad().mul_(factor / window_factor_);
+// An empty batch has a constant loss now and then. A model whose loss is detached has one always.
+void OptimizerHook::watch_constant_losses(const Runner& runner, const JointBatch& batch) {
+  constant_losses_in_a_row_ = batch.has_graph ? 0 : constant_losses_in_a_row_ + 1;
+  if (batch.has_graph) return;
+  if (constant_losses_in_a_row_ >= max_skipped_updates_) {
+    throw Error(concat("the loss has depended on no parameter in ", constant_losses_in_a_row_,
+                       " iterations in a row; do not detach it, or raise max_skipped_updates"));
   }
-  window_factor_ = factor;
+  if (!batch.mean_weight && runner.iter() == 0)
+    log_warning("The first loss depends on no parameter, so it gives no gradient");
+}
+
+void OptimizerHook::run_micro_batch(Runner& runner, const JointBatch& batch, bool is_last) {
+  const double factor = accumulated_->add(batch, loss_scale().value_or(1), steps_of_this_update(runner), *parameters_);
   {
     runner.strategy().defer_reduction(!is_last);
     const ScopeExit reduce_again([&] { runner.strategy().defer_reduction(false); });
@@ -146,7 +139,7 @@ void OptimizerHook::backward(Runner& runner, double factor) {
   if (losses_of_.empty()) return outputs.loss.backward(seed_gradient(outputs.loss, factor));
   size_t passes_left = losses_of_.size();
   for (const auto& [name, piece] : losses_of_) {
-    const at::Tensor loss = sum_of_losses(outputs.values, piece);
+    const at::Tensor loss = runner.with_graph(sum_of_losses(outputs.values, piece));
     const std::vector<at::Tensor> inputs = trainable_tensors(runner.optimizer(name));
     const bool keeps_graph = --passes_left > 0;
     if (!inputs.empty()) torch::autograd::backward({loss}, {seed_gradient(loss, factor)}, keeps_graph, false, inputs);
@@ -156,7 +149,7 @@ void OptimizerHook::backward(Runner& runner, double factor) {
 void OptimizerHook::filter_gradients(Runner& runner) {
   for (Parameter& parameter : *parameters_) {
     if (runner.epoch() < first_epochs_[parameter.index]) parameter.clear_grad();
-    if (!multiply_each_micro_step_ || multipliers_.empty() || multipliers_[parameter.index] == 1) continue;
+    if (!multiplies_each_micro_batch_ || multipliers_.empty() || multipliers_[parameter.index] == 1) continue;
     parameter.accumulate_grad(/*in_fp32=*/true);
     if (parameter.grad().defined()) parameter.grad().mul_(multipliers_[parameter.index]);
   }
@@ -164,7 +157,7 @@ void OptimizerHook::filter_gradients(Runner& runner) {
 
 UpdateReport OptimizerHook::step(Runner& runner) {
   UpdateRequest request{.loss_scale = loss_scale().value_or(1), .clip = clip_, .world = &runner.world()};
-  if (!multiply_each_micro_step_) request.multipliers = multipliers_;
+  if (!multiplies_each_micro_batch_) request.multipliers = multipliers_;
   if (runner.has_listeners(Event::before_optimizer_step)) {
     request.on_gradients = [&] {
       runner.emit(Event::before_optimizer_step);
@@ -182,7 +175,7 @@ UpdateReport OptimizerHook::step(Runner& runner) {
 }
 
 double OptimizerHook::evaluate_again(Runner& runner) {
-  if (window_iters_ > 1 || loss_scale() || clip_ || !multipliers_.empty() || optimizers_.size() > 1) {
+  if (accumulated_->micro_batches() > 1 || loss_scale() || clip_ || !multipliers_.empty() || optimizers_.size() > 1) {
     throw Error(
         "this optimizer evaluates the loss several times in a step, so it cannot be combined with accumulation, "
         "mixed precision, clipping, multipliers or a second optimizer");
@@ -190,13 +183,16 @@ double OptimizerHook::evaluate_again(Runner& runner) {
   for (Parameter& parameter : *parameters_) parameter.clear_grad();
   runner.forward();
   runner.emit(Event::before_backward);
-  run_micro_step(runner, /*is_last=*/true);
-  return agree_on_health(runner, true).mean_loss;
+  const JointBatch batch = JointBatch::of(runner, true);
+  accumulated_->reset();
+  accumulated_->begin_micro_batch();
+  run_micro_batch(runner, batch, /*is_last=*/true);
+  return batch.mean_loss;
 }
 
-void OptimizerHook::finish_window(Runner& runner, UpdateReport report) {
-  window_iters_ = 0;
-  iters_before_.reset();
+void OptimizerHook::finish_update(Runner& runner, UpdateReport report) {
+  accumulated_->reset();
+  before_iteration_.reset();
   skipped_in_a_row_ = report.skipped() ? skipped_in_a_row_ + 1 : 0;
   report.skipped_in_a_row = skipped_in_a_row_;
   for (Parameter& parameter : *parameters_) parameter.clear_grad();
@@ -207,15 +203,28 @@ void OptimizerHook::finish_window(Runner& runner, UpdateReport report) {
 }
 
 void OptimizerHook::after_run(Runner& runner) {
-  if (window_iters_ > 0 && !runner.stop_reason()) {
-    log_warning("The last ", window_iters_, " iterations did not fill a window of ", update_interval_,
-                ", so their gradients are dropped; set flush_last_window to apply them");
+  if (accumulated_->micro_batches() > 0 && !runner.stop_reason()) {
+    log_warning("The last ", accumulated_->micro_batches(), " iterations are fewer than the update_interval of ",
+                accumulation_.steps, ", so their gradients are dropped; set flush_last_accumulation to apply them");
   }
   if (skipped_in_a_row_ > 0) log_warning("The run ended with ", skipped_in_a_row_, " skipped updates in a row");
 }
 
 void OptimizerHook::serialize(State& state) {
-  state("window_iters", window_iters_)("window_factor", window_factor_)("skipped_in_a_row", skipped_in_a_row_);
+  accumulated_->serialize(state);
+  state("skipped_in_a_row", skipped_in_a_row_);
+}
+
+void OptimizerHook::before_run(Runner& /*runner*/) {
+  if (mixed_) mixed_->log_settings();
+}
+
+void OptimizerHook::before_save_checkpoint(Runner& runner) {
+  if (mixed_) mixed_->save_into(runner.checkpoint());
+}
+
+void OptimizerHook::after_load_checkpoint(Runner& runner) {
+  if (mixed_) mixed_->load_from(runner.checkpoint());
 }
 
 }  // namespace hookline

@@ -3,6 +3,8 @@
 #include <cmath>
 #include <set>
 
+#include <hookline/hooks/gradient_accumulation.h>
+#include <hookline/hooks/mixed_precision.h>
 #include <hookline/hooks/optimizer_hook.h>
 #include <hookline/optim/norm_statistics.h>
 
@@ -22,10 +24,9 @@ std::optional<GradClip> read_clip(const Config& config) {
   const Config clip = config.section("grad_clip");
   if (!config.has("grad_clip") && !config.is_probe()) return std::nullopt;
   if (clip.get("error_if_nonfinite", false)) {
-    log_info(clip.where("error_if_nonfinite"), ": such an update is skipped; max_skipped_updates ends the run");
+    clip.locate("error_if_nonfinite").note("such an update is skipped; max_skipped_updates ends the run");
   }
-  if (clip.get_optional<bool>("foreach"))
-    log_warning(clip.where("foreach"), ": has no effect; clipping is part of our update");
+  if (clip.get_optional<bool>("foreach")) clip.locate("foreach").warn("has no effect; clipping is part of our update");
   if (clip.choice("type", {"norm", "value"}) == "value") {
     const auto limit = clip.get<double>("clip_value");
     clip.require(limit > 0, "clip_value", "must be above 0");
@@ -37,47 +38,50 @@ std::optional<GradClip> read_clip(const Config& config) {
   return GradClip{max_norm, norm_type};
 }
 
-/// The rows whose names contain the key.
-std::vector<size_t> rows_matching(ParameterTable& parameters, const std::string& key, const std::string& place) {
-  std::vector<size_t> rows;
+/// The indices of the parameters whose names contain the key.
+std::vector<size_t> indices_matching(ParameterTable& parameters, const std::string& key, const Location& place) {
+  std::vector<size_t> indices;
   std::vector<std::string> names;
   for (const Parameter& parameter : parameters) {
-    if (contains(parameter.name, key)) rows.push_back(parameter.index);
+    if (contains(parameter.name, key)) indices.push_back(parameter.index);
     names.push_back(parameter.name);
   }
-  if (!rows.empty()) return rows;
-  throw ConfigError(concat(place, ": ", in_quotes(key), " matches no parameter; use a piece of a name such as ",
-                           join(names, ", ", 10)));
+  if (!indices.empty()) return indices;
+  place.fail(in_quotes(key), " matches no parameter; use a piece of a name such as ", join(names, ", ", 10));
 }
 
 }  // namespace
 
+// flush_last_window and multiply_each_micro_step are the names that those options were released under.
 OptimizerHook::OptimizerHook(const Config& config)
     : config_(config),
-      update_interval_(config.get<int64_t>("update_interval", 1)),
-      flush_last_window_(config.get("flush_last_window", false)),
+      accumulation_{config.get<int64_t>("update_interval", 1),
+                    config.get("flush_last_accumulation", config.get("flush_last_window", false))},
       clip_(read_clip(config)),
       ignore_keys_(config.get<std::vector<std::string>>("ignore_key", {})),
       ignore_epochs_(config.get<std::vector<int64_t>>("ignore_key_epoch", {})),
       multiply_keys_(config.get<std::vector<std::string>>("multiply_key", {})),
       multiply_rates_(config.get<std::vector<double>>("multiply_rate", {})),
-      multiply_each_micro_step_(config.get("multiply_each_micro_step", false)),
+      multiplies_each_micro_batch_(
+          config.get("multiply_each_micro_batch", config.get("multiply_each_micro_step", false))),
       max_skipped_updates_(config.get<int64_t>("max_skipped_updates", 100)),
-      reports_unused_parameters_(config.get("detect_anomalous_params", false)) {
-  config.require(update_interval_ >= 1, "update_interval", "must be at least 1");
+      reports_unused_parameters_(config.get("detect_anomalous_params", false)),
+      accumulated_(std::make_unique<GradientAccumulation>()) {
+  config.require(accumulation_.steps >= 1, "update_interval", "must be at least 1");
   config.require(max_skipped_updates_ >= 1, "max_skipped_updates", "must be at least 1");
   config.require(ignore_epochs_.size() == ignore_keys_.size(), "ignore_key_epoch",
                  concat("needs one epoch for each of ignore_key's ", ignore_keys_.size(), " keys"));
   config.require(multiply_rates_.size() == multiply_keys_.size(), "multiply_rate",
                  concat("needs one rate for each of multiply_key's ", multiply_keys_.size(), " keys"));
-  if (!multiply_keys_.empty() && update_interval_ > 1 && !multiply_each_micro_step_) {
-    log_info(config.where("multiply_key"),
-             ": acts once in each update; multiply_each_micro_step gives upstream's compounding");
+  if (!multiply_keys_.empty() && accumulation_.steps > 1 && !multiplies_each_micro_batch_) {
+    config.locate("multiply_key")
+        .note("acts once in each update; multiply_each_micro_batch gives upstream's compounding");
   }
   const Config losses = config.section("losses");
   for (const std::string& name : losses.keys()) losses_of_.set(name, losses.get<std::string>(name));
   if (const double size = config.get("bucket_size_mb", -1.0); size > 0) bucket_mb_ = size;
   if (!config.get("coalesce", true)) bucket_mb_ = 0;
+  if (config.get("mixed_precision", false)) mixed_ = std::make_unique<MixedPrecision>(config);
 }
 
 OptimizerHook::~OptimizerHook() = default;
@@ -88,11 +92,13 @@ void OptimizerHook::on_register(Runner& runner) {
   statistics_ = std::make_unique<NormStatistics>(runner.parameters());
   match_keys();
   if (bucket_mb_ && !runner.strategy().set_bucket_size(*bucket_mb_)) {
-    constexpr const char* kNoBuckets = ": has no effect without DDP";
-    if (config_.get("bucket_size_mb", -1.0) > 0) log_warning(config_.where("bucket_size_mb"), kNoBuckets);
-    if (!config_.get("coalesce", true)) log_warning(config_.where("coalesce"), kNoBuckets);
+    constexpr const char* kNoBuckets = "has no effect without DDP";
+    if (config_.get("bucket_size_mb", -1.0) > 0) config_.locate("bucket_size_mb").warn(kNoBuckets);
+    if (!config_.get("coalesce", true)) config_.locate("coalesce").warn(kNoBuckets);
   }
   if (!runner.optimizers().empty()) adopt_optimizers(runner);
+  runner.set_accumulation(accumulation_);
+  if (mixed_) runner.set_precision(mixed_->precision());
 }
 
 void OptimizerHook::adopt_optimizers(Runner& runner) {
@@ -117,9 +123,10 @@ void OptimizerHook::adopt_optimizers(Runner& runner) {
   // Optimizers that divide by the gradient's own size are the ones with a rate for its second moment.
   for (const auto& [name, optimizer] : runner.optimizers()) {
     if (!optimizer->defaults().contains("betas") && !optimizer->defaults().contains("alpha")) continue;
-    log_warning(config_.where("multiply_key"),
-                ": scales gradients, which Adam and its kin cancel; use lr_mult in the "
-                "optimizer's paramwise options to change a learning rate");
+    config_.locate("multiply_key")
+        .warn(
+            "scales gradients, which Adam and its kin cancel; use lr_mult in the "
+            "optimizer's paramwise options to change a learning rate");
   }
 }
 
@@ -128,8 +135,8 @@ std::string OptimizerHook::describe_keys() const {
   for (const auto& [option, keys] : {std::pair{"ignore_key", &ignore_keys_}, {"multiply_key", &multiply_keys_}}) {
     for (const std::string& key : *keys) {
       std::vector<std::string> names;
-      for (const size_t row : rows_matching(*parameters_, key, option))
-        names.push_back((parameters_->begin() + static_cast<int64_t>(row))->name);
+      for (const size_t index : indices_matching(*parameters_, key, config_.locate(option)))
+        names.push_back((parameters_->begin() + static_cast<int64_t>(index))->name);
       text += concat(option, ' ', in_quotes(key), " matches: ", join(names), '\n');
     }
   }
@@ -139,15 +146,15 @@ std::string OptimizerHook::describe_keys() const {
 void OptimizerHook::match_keys() {
   first_epochs_.assign(parameters_->size(), 0);
   for (size_t i = 0; i < ignore_keys_.size(); ++i) {
-    for (const size_t row : rows_matching(*parameters_, ignore_keys_[i], config_.where("ignore_key"))) {
-      first_epochs_[row] = std::max(first_epochs_[row], ignore_epochs_[i]);
+    for (const size_t index : indices_matching(*parameters_, ignore_keys_[i], config_.locate("ignore_key"))) {
+      first_epochs_[index] = std::max(first_epochs_[index], ignore_epochs_[i]);
     }
   }
   if (multiply_keys_.empty()) return;
   multipliers_.assign(parameters_->size(), 1);
   for (size_t i = 0; i < multiply_keys_.size(); ++i) {
-    for (const size_t row : rows_matching(*parameters_, multiply_keys_[i], config_.where("multiply_key"))) {
-      multipliers_[row] *= multiply_rates_[i];
+    for (const size_t index : indices_matching(*parameters_, multiply_keys_[i], config_.locate("multiply_key"))) {
+      multipliers_[index] *= multiply_rates_[i];
     }
   }
 }

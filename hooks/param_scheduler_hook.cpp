@@ -12,17 +12,21 @@ ParamSchedulerHook::ParamSchedulerHook(const Config& config, const Registries& r
                   .begin = item.get("begin", 0.0),
                   .end = item.get_optional<double>("end"),
                   .is_in_epochs = item.get("by_epoch", true),
-                  .is_converted = item.get("convert_to_iter_based", false)};
+                  .is_converted = item.get("convert_to_iter_based", false),
+                  .is_by_update = item.get("by_update", false)};
       item.require(entry.begin >= 0 && entry.begin <= INT32_MAX, "begin", "must be from 0 to 2^31");
       item.require(!entry.end || (*entry.end > entry.begin && *entry.end <= INT32_MAX), "end",
                    "must be after begin, and below 2^31");
       item.require(entry.is_in_epochs || !entry.is_converted, "convert_to_iter_based",
                    "needs by_epoch; remove one of them");
+      item.require(
+          !entry.is_by_update || !entry.is_in_epochs || entry.is_converted, "by_update",
+          "is for a scheduler that steps within an epoch; set by_epoch to false, or convert_to_iter_based to true");
       item.require(item.get("last_step", -1) == -1, "last_step", "must be -1; a resume finds its place by itself");
-      if (item.get("verbose", false)) log_warning(item.where("verbose"), ": has no effect; the logger shows the rate");
+      if (item.get("verbose", false)) item.locate("verbose").warn("has no effect; the logger shows the rate");
       entry.scheduler = registries.param_schedulers.build(item);
       if (entry.is_converted && entry.scheduler->follows_validation()) {
-        log_warning(item.where("convert_to_iter_based"), ": has no effect, as this reacts to validations; remove it");
+        item.locate("convert_to_iter_based").warn("has no effect, as this reacts to validations; remove it");
         entry.is_converted = false;
       }
       entries_.push_back(std::move(entry));
@@ -41,20 +45,21 @@ void ParamSchedulerHook::on_register(Runner& runner) {
     if (runner.is_epoch_based() || !entry.is_in_epochs) continue;
     if (entry.scheduler->follows_validation()) {
       if (entry.begin < 1) continue;
-      log_warning(entry.config.where("begin"), ": counts epochs, so a run of iterations never gets there; remove it");
+      entry.config.locate("begin").warn("counts epochs, so a run of iterations never gets there; remove it");
       continue;
     }
     entry.config.require(
         !entry.is_converted, "convert_to_iter_based",
         "needs a run of epochs; remove it, set by_epoch to false, and give every length in iterations");
-    log_warning(
-        entry.config.where("by_epoch"),
-        ": never steps in a run of iterations, here or upstream; set it to false, and give every length in iterations");
+    entry.config.locate("by_epoch")
+        .warn(
+            "never steps in a run of iterations, here or upstream; set it to false, and give every length in "
+            "iterations");
   }
 }
 
 void ParamSchedulerHook::serialize(State& state) {
-  state("applied_iter", applied_iter_)("inputs", inputs_);
+  state("applied_iter", applied_iter_)("applied_update", applied_update_)("inputs", inputs_);
   for (size_t i = 0; i < entries_.size(); ++i) {
     Value saved;
     const std::string name = concat(i, ' ', entries_[i].config.peek().at("type").text());
@@ -70,6 +75,7 @@ Value ParamSchedulerHook::describe_inputs(Runner& runner) const {
   List inputs{runner.max_iters(), runner.epoch_length()};
   for (const Entry& entry : entries_) inputs.push_back(entry.config.peek());
   for (const auto& [name, optimizer] : runner.optimizers()) inputs.push_back(optimizer->configuration());
+  if (std::ranges::any_of(entries_, &Entry::is_by_update)) inputs.emplace_back(runner.max_updates());
   return inputs;
 }
 
@@ -88,6 +94,7 @@ void ParamSchedulerHook::before_run(Runner& runner) {
     }
   }
   applied_iter_ = -1;
+  applied_update_ = 0;
   catch_up(runner, 0);
 }
 
@@ -96,8 +103,12 @@ void ParamSchedulerHook::after_load_checkpoint(Runner& runner) {
 }
 
 std::optional<SchedulerStep> ParamSchedulerHook::step_of(const Entry& entry, const Runner& runner, int64_t count) {
-  const int64_t scale = entry.is_converted ? runner.epoch_length() : 1;
-  const auto length = static_cast<double>(entry.is_in_epochs ? runner.max_epochs() : runner.max_iters());
+  const int64_t stride = entry.is_by_update ? runner.accumulation().steps : 1;
+  const int64_t scale = entry.is_converted ? runner.epoch_length() / stride : 1;
+  entry.config.require(!entry.is_converted || runner.epoch_length() % stride == 0, "by_update",
+                       "needs epochs of whole updates with convert_to_iter_based; give the lengths in updates instead");
+  const int64_t steps = entry.is_by_update ? runner.max_updates() : runner.max_iters();
+  const auto length = static_cast<double>(entry.is_in_epochs ? runner.max_epochs() : steps);
   const auto begin = static_cast<int64_t>(entry.begin * static_cast<double>(scale));
   const auto end = static_cast<int64_t>(entry.end.value_or(length) * static_cast<double>(scale));
   if (count < begin || count >= end) return std::nullopt;
@@ -124,9 +135,17 @@ void ParamSchedulerHook::catch_up(Runner& runner, int64_t iter) {
   };
   while (applied_iter_ < iter) {
     const int64_t now = ++applied_iter_;
+    // An earlier iteration is only met when the schedule is worked out again.
+    const int64_t updates =
+        now == runner.iter() ? runner.num_updates() : std::min(now / runner.accumulation().steps, runner.num_updates());
     for (const Entry& entry : entries_) {
-      if (now == 0 || !entry.is_in_epochs || entry.is_converted) advance(entry, now);
+      if (now > 0 && entry.is_by_update) {
+        for (int64_t update = applied_update_ + 1; update <= updates; ++update) advance(entry, update);
+      } else if (now == 0 || !entry.is_in_epochs || entry.is_converted) {
+        advance(entry, now);
+      }
     }
+    applied_update_ = updates;
     if (now == 0 || !runner.is_epoch_based() || now % runner.epoch_length() != 0) continue;
     for (const Entry& entry : entries_) {
       if (entry.is_in_epochs && !entry.is_converted) advance(entry, now / runner.epoch_length());

@@ -31,6 +31,8 @@ class HOOKLINE_API ParamSchedulerHook : public Hook {
     bool is_in_epochs;
     /// Its options are in epochs, and it steps at every iteration.
     bool is_converted;
+    /// It steps at every update in place of every iteration.
+    bool is_by_update;
   };
 
   using Change = double (ParamScheduler::*)(double, const SchedulerStep&) const;
@@ -44,6 +46,7 @@ class HOOKLINE_API ParamSchedulerHook : public Hook {
   std::vector<Entry> entries_;
   /// The groups hold the values for this iteration, or the configured ones if it is -1.
   int64_t applied_iter_ = -1;
+  int64_t applied_update_ = 0;
   /// All that those values follow from.
   Value inputs_;
 };

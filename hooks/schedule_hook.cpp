@@ -7,17 +7,17 @@ namespace hookline {
 
 ScheduleHook::ScheduleHook(std::string option, std::shared_ptr<Schedule> schedule, const Config& config)
     : option_(std::move(option)),
-      place_(config.where()),
+      place_(config.locate()),
       schedule_(std::move(schedule)),
       by_epoch_(config.get_optional<bool>("by_epoch")),
+      by_update_(config.get("by_update", false)),
       warmup_{.iters = config.get("warmup_iters", 0), .ratio = config.get("warmup_ratio", option_ == "lr" ? 0.1 : 0.9)},
       warms_by_epoch_(config.get("warmup_by_epoch", false)) {
   const std::string shape =
       config.with_default("warmup", "none").choice("warmup", {"none", "constant", "linear", "exp"});
   if (shape == "none") {
     if (std::exchange(warmup_.iters, 0) > 0)
-      log_warning(config.where("warmup_iters"),
-                  ": has no effect, as warmup is not set; set that to linear, constant or exp");
+      config.locate("warmup_iters").warn("has no effect, as warmup is not set; set that to linear, constant or exp");
     return;
   }
   if (shape != "constant") warmup_.shape = shape == "linear" ? Warmup::Shape::linear : Warmup::Shape::exp;
@@ -40,7 +40,7 @@ void ScheduleHook::choose_schedule(const Config& config, const Registry<Schedule
 void ScheduleHook::on_register(Runner& runner) {
   for (const auto& [name, optimizer] : runner.optimizers()) {
     if (!has_group_value(optimizer->defaults(), option_))
-      throw ConfigError(concat(place_, ": the optimizer has no ", option_, " to schedule; remove this"));
+      place_.fail("the optimizer has no ", option_, " to schedule; remove this");
     if (const auto shared = schedule_ ? schedule_->shared_value() : std::nullopt)
       warn_if_overrides_groups(*shared, option_, *optimizer);
   }
@@ -64,15 +64,24 @@ double ScheduleHook::value_at(double initial, const ScheduleContext& now) const 
                          : schedule_->rate(initial, now) / now.warmup.factor(now.iter);
 }
 
-void ScheduleHook::apply(Runner& runner, bool even_if_unchanged) {
+ScheduleContext ScheduleHook::context_of(const Runner& runner) const {
   const bool by_epoch = counts_epochs(runner);
-  ScheduleContext now{.done = by_epoch ? runner.epoch() : runner.iter(),
-                      .total = by_epoch ? runner.max_epochs() : runner.max_iters(),
+  const int64_t stride = by_update_ ? runner.accumulation().steps : 1;
+  const int64_t steps = by_update_ ? std::max<int64_t>(runner.max_updates(), 1) : runner.max_iters();
+  // The last iterations may belong to no update.
+  const int64_t step = by_update_ ? std::min(runner.num_updates(), steps - 1) : runner.iter();
+  ScheduleContext now{.done = by_epoch ? runner.epoch() : step,
+                      .total = by_epoch ? runner.max_epochs() : steps,
                       .by_epoch = by_epoch,
-                      .iter = runner.iter(),
-                      .epoch_length = runner.epoch_length(),
+                      .iter = step,
+                      .epoch_length = std::max<int64_t>(runner.epoch_length() / stride, 1),
                       .warmup = warmup_};
-  if (warms_by_epoch_) now.warmup.iters *= now.epoch_length;
+  if (warms_by_epoch_) now.warmup.iters = now.warmup.iters * runner.epoch_length() / stride;
+  return now;
+}
+
+void ScheduleHook::apply(Runner& runner, bool even_if_unchanged) {
+  ScheduleContext now = context_of(runner);
   const std::string initial_key = "initial_" + option_;
   size_t index = 0;
   for (const auto& [name, optimizer] : runner.optimizers()) {

@@ -26,13 +26,16 @@ class HOOKLINE_API ScheduleHook : public Hook {
 
  private:
   bool counts_epochs(const Runner& runner) const;
+  ScheduleContext context_of(const Runner& runner) const;
   double value_at(double initial, const ScheduleContext& now) const;
   void apply(Runner& runner, bool even_if_unchanged);
 
   std::string option_;
-  std::string place_;
+  Location place_;
   std::shared_ptr<Schedule> schedule_;
   std::optional<bool> by_epoch_;
+  /// What would count iterations counts updates.
+  bool by_update_;
   Warmup warmup_;
   bool warms_by_epoch_;
   /// The values that were last set, for all groups of all optimizers.

@@ -41,12 +41,12 @@ std::vector<std::string> python_classes(const nn::Module& module) {
 
 /// With this variance, normally or uniformly.
 Fill read_scaled(const Config& config, std::function<double(double fan_in, double fan_out)> variance) {
-  return [variance = std::move(variance), place = config.where("layer"),
+  return [variance = std::move(variance), place = config.locate("layer"),
           is_normal = config.choice("distribution", {"normal", "uniform"}) == "normal"](const at::Tensor& weight) {
     if (weight.dim() < 2) {
-      throw ConfigError(place +
-                        ": Kaiming and Xavier cannot draw the weight of a norm, which has one dimension; "
-                        "keep them to Conv2d and Linear, and give norms a Constant rule");
+      place.fail(
+          "Kaiming and Xavier cannot draw the weight of a norm, which has one dimension; "
+          "keep them to Conv2d and Linear, and give norms a Constant rule");
     }
     const auto [fan_in, fan_out] = nn::init::_calculate_fan_in_and_fan_out(weight);
     const double deviation = std::sqrt(variance(static_cast<double>(fan_in), static_cast<double>(fan_out)));
@@ -118,9 +118,9 @@ InitRule read_rule_for_kinds(const Config& config) {
   const auto kinds = config.get<std::vector<std::string>>("layer", {});
   for (const std::string& kind : kinds) {
     if (std::ranges::count(known, kind) == 0)
-      log_warning(config.where("layer"), ": no layer is a ", in_quotes(kind), "; ", suggest(kind, known));
+      config.locate("layer").warn("no layer is a ", in_quotes(kind), "; ", suggest(kind, known));
   }
-  if (kinds.empty() && !config.has("override")) log_warning(config.where(), ": has no effect without a layer");
+  if (kinds.empty() && !config.has("override")) config.locate().warn("has no effect without a layer");
   return [kinds, rule = read_layer_rule(config)](nn::Module& root) {
     for_each_module(root, [&](nn::Module& layer) {
       const std::vector<std::string> classes = python_classes(layer);
@@ -131,11 +131,10 @@ InitRule read_rule_for_kinds(const Config& config) {
 
 /// For all layers of one child. Without a type of its own, it takes that of the rule around it.
 InitRule read_rule_for_child(const Config& config, const Config& outer) {
-  return [name = config.get<std::string>("name"), place = config.where("name"),
+  return [name = config.get<std::string>("name"), place = config.locate("name"),
           rule = read_layer_rule(config.has("type") ? config : outer)](nn::Module& root) {
     const auto children = root.named_children();
-    if (!children.contains(name))
-      throw ConfigError(concat(place, ": there is no such part; ", suggest(name, children.keys())));
+    if (!children.contains(name)) place.fail("there is no such part; ", suggest(name, children.keys()));
     for_each_module(*children[name], rule);
   };
 }
@@ -145,11 +144,11 @@ PretrainedWeights read_pretrained(const Config& config) {
                          .prefix = config.get_optional<std::string>("prefix").value_or(""),
                          .place = config.where("checkpoint")};
   if (config.get_optional<std::string>("map_location"))
-    log_warning(config.where("map_location"), ": has no effect; weights go where the model is");
+    config.locate("map_location").warn("has no effect; weights go where the model is");
   config.require(is_url(file.checkpoint) || !contains(file.checkpoint, "://"), "checkpoint",
                  "must be a file or an http(s) URL; look up the address that this name stands for");
   // Public recipes leave it empty for the user to fill in. Like a missing file, it fails when the weights are needed.
-  if (file.checkpoint.empty()) log_warning(file.place, ": is empty; name the weights before training");
+  if (file.checkpoint.empty()) config.locate("checkpoint").warn("is empty; name the weights before training");
   if (!file.prefix.empty() && !file.prefix.ends_with('.')) file.prefix += '.';
   return file;
 }

@@ -72,7 +72,7 @@ Norm::Norm(const Config& config, const std::vector<std::string>& types, double u
       eps(read_number(config, "eps", usual_eps)),
       is_trained(config.get("requires_grad", true)),
       is_flat(types.front() == "BN1d"),
-      groups_place(config.where("num_groups")) {
+      groups_place(config.locate("num_groups")) {
   config.require(eps > 0, "eps", "must be above 0");
   if (type == "GN") groups = read_count(config, "num_groups");
   if (contains(type, "BN")) momentum = config.get("momentum", momentum);
@@ -87,8 +87,8 @@ Layer Norm::add_to(nn::Module& owner, const std::string& child, int64_t channels
   const auto add = [&](auto module) { return add_module(owner, child, std::move(module), is_trained); };
   if (type == "LN") return add(std::make_shared<nn::LayerNormImpl>(nn::LayerNormOptions({channels}).eps(eps)));
   if (channels % groups != 0) {
-    throw ConfigError(concat(groups_place, ": must divide the channels of every layer, and one has ", channels,
-                             "; lower it to a divisor such as ", std::gcd(channels, groups), " (got ", groups, ")"));
+    groups_place.fail("must divide the channels of every layer, and one has ", channels,
+                      "; lower it to a divisor such as ", std::gcd(channels, groups), " (got ", groups, ")");
   }
   if (type == "GN") return add(std::make_shared<nn::GroupNormImpl>(nn::GroupNormOptions(groups, channels).eps(eps)));
   return is_flat ? add(make_batch_norm<nn::BatchNorm1dImpl>(*this, channels))

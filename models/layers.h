@@ -52,7 +52,7 @@ struct Norm {
   /// Whether it normalises vectors, and not images.
   bool is_flat;
   /// Where the config sets `groups`.
-  std::string groups_place;
+  Location groups_place;
 };
 
 Norm read_image_norm(const Config& config);

@@ -38,12 +38,18 @@ class Mlp final : public Model {
     allocate_weights(options.source, [&] { add_steps(options); });
   }
 
-  Losses loss(const Batch& batch) override {
-    const at::Tensor scores = forward(field_of(batch, "inputs"));
-    return {{"loss", at::cross_entropy_loss(scores, class_indices(field_of(batch, "labels"), scores))}};
+  LossOutputs loss_and_outputs(const Batch& batch) override {
+    const auto [logits, features] = forward(field_of(batch, "inputs"));
+    return {{{"loss", at::cross_entropy_loss(logits, class_indices(field_of(batch, "labels"), logits))}},
+            {{"logits", logits}, {"features", features}}};
   }
 
-  at::Tensor predict(const Batch& batch) override { return forward(field_of(batch, "inputs")).softmax(1); }
+  TensorMap predict_outputs(const Batch& batch) override {
+    const auto [logits, features] = forward(field_of(batch, "inputs"));
+    return {{"predictions", logits.softmax(1)}, {"logits", logits}, {"features", features}};
+  }
+
+  bool is_input(std::string_view field) const override { return field == "inputs"; }
 
   /// Names are "layers.i.x" and "norms.i.x".
   std::optional<LayerDepth> layer_depth(const std::string& parameter) const override {
@@ -73,17 +79,19 @@ class Mlp final : public Model {
     }
   }
 
-  at::Tensor forward(const at::Tensor& inputs) {
+  /// What the last layer gives, and what it takes.
+  std::pair<at::Tensor, at::Tensor> forward(const at::Tensor& inputs) {
     at::Tensor x = as_float(inputs.dim() == 1 ? inputs.unsqueeze(1) : inputs.flatten(1));
     if (x.size(1) != width_) {
       throw Error(
           concat("a sample has ", x.size(1), " features and the MLP's dims start with ", width_, "; make them equal"));
     }
+    at::Tensor features;
     for (const auto& [block, step] : steps_) {
       const BlockScope scope(*block);
-      x = step(x);
+      features = std::exchange(x, step(x));
     }
-    return x.to(at::kFloat);
+    return {x.to(at::kFloat), features};
   }
 
   int64_t width_;

@@ -40,7 +40,7 @@ OptionReader& OptionReader::implementation_flags() {
                   "differentiating through an update is not supported; remove this option");
   for (const char* key : {"foreach", "capturable"}) {
     if (config_.get_optional<bool>(key).value_or(false)) {
-      log_warning(config_.where(key), ": has no effect; it selects one of PyTorch's implementations, and ours is used");
+      config_.locate(key).warn("has no effect; it selects one of PyTorch's implementations, and ours is used");
     }
   }
   return *this;

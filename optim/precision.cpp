@@ -3,6 +3,7 @@
 #include <ATen/autocast_mode.h>
 
 #include <hookline/core/log.h>
+#include <hookline/core/model.h>
 #include <hookline/optim/half_emulation.h>
 
 namespace hookline {
@@ -24,7 +25,7 @@ Precision Precision::from(const Config& config) {
     config.require(keep_batchnorm.value_or(true), "keep_batchnorm_fp32", kRefusal);
     config.require(!masters.value_or(false), "master_weights", kRefusal);
     for (const char* key : {"dtype", "cpu_half"}) {
-      if (config.has(key)) log_warning(config.where(key), ": has no effect, as O0 is fp32 throughout");
+      if (config.has(key)) config.locate(key).warn("has no effect, as O0 is fp32 throughout");
     }
     return precision;
   } else {
@@ -53,10 +54,12 @@ std::string Precision::describe(c10::Device device) const {
   return text;
 }
 
-void Precision::cast_inputs(Batch& batch) const {
+void Precision::cast_inputs(Batch& batch) const { cast_inputs(batch, Model()); }
+
+void Precision::cast_inputs(Batch& batch, const Model& model) const {
   if (!half_weights) return;
   for (auto& [name, field] : batch) {
-    if (field.is_floating_point() && !contains(name, "label") && !contains(name, "target")) field = field.to(dtype);
+    if (field.is_floating_point() && model.is_input(name)) field = field.to(dtype);
   }
 }
 

@@ -11,6 +11,8 @@
 
 namespace hookline {
 
+class Model;
+
 /// Whether a CPU computes half-precision products natively, or in fp32 between two roundings.
 enum class CpuHalf : uint8_t { automatic, emulate, native };
 
@@ -23,7 +25,9 @@ struct HOOKLINE_API Precision {
   bool is_emulated_on(c10::Device device) const;
   std::string describe(c10::Device device) const;
 
-  /// With half weights, halves the floating-point fields whose names contain neither "label" nor "target".
+  /// With half weights, casts the floating-point fields that are the model's inputs.
+  void cast_inputs(Batch& batch, const Model& model) const;
+  /// Those that are a model's by default.
   void cast_inputs(Batch& batch) const;
 
   /// "O0" to "O3".

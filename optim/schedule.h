@@ -24,7 +24,7 @@ struct Warmup {
   double ratio = 1;
 };
 
-/// Where a run stands, for a schedule.
+/// Where a run stands, for a schedule. With `by_update`, its iterations are updates.
 struct ScheduleContext {
   double fraction() const { return static_cast<double>(done) / static_cast<double>(total); }
 

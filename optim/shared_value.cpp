@@ -23,15 +23,14 @@ void warn_if_overrides_groups(const SharedValue& shared, const std::string& opti
   const bool groups_differ = lowest < std::ranges::max_element(values)->first;
   if (!shared.is_floor) {
     if (!groups_differ) return;
-    return log_warning(shared.place, ": replaces every group's ", option, ", here and upstream, even the ", lowest,
-                       " of ", name, "; give a list with a value for each of the ", optimizer.groups().size(),
-                       " groups");
+    return shared.place.warn("replaces every group's ", option, ", here and upstream, even the ", lowest, " of ", name,
+                             "; give a list with a value for each of the ", optimizer.groups().size(), " groups");
   }
   // A weight decay or a momentum may be meant to rise, though hardly in a group that was exempted from it.
   if (shared.value <= lowest || (option != "lr" && (lowest > 0 || !groups_differ))) return;
-  log_warning(shared.place, ": ", shared.value, " is above a group's ", option == "lr" ? "rate" : option, ", the ",
-              lowest, " of ", name, ", which the schedule therefore raises, here and upstream; lower it to that",
-              shared.ratio_key.empty() ? "" : ", or replace it with " + shared.ratio_key);
+  shared.place.warn(shared.value, " is above a group's ", option == "lr" ? "rate" : option, ", the ", lowest, " of ",
+                    name, ", which the schedule therefore raises, here and upstream; lower it to that",
+                    shared.ratio_key.empty() ? "" : ", or replace it with " + shared.ratio_key);
 }
 
 }  // namespace hookline

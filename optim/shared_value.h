@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include <hookline/core/api.h>
+#include <hookline/core/finding.h>
 
 namespace hookline {
 
@@ -10,8 +10,7 @@ class Optimizer;
 
 /// An option of a schedule that is one number for all groups, whatever `lr_mult` and its kin have made of them.
 struct SharedValue {
-  /// As `Config::where` gives it.
-  std::string place;
+  Location place;
   double value = 0;
   /// A floor, such as `eta_min`, or else a value that replaces each group's own, such as `max_lr`.
   bool is_floor = true;

@@ -25,6 +25,8 @@ struct Interception {
   const World* world = nullptr;
   std::unordered_set<const void*> tensors;
   std::vector<torch::Library> libraries;
+  std::vector<const nn::Module*> modules;
+  std::vector<at::Tensor>* recording = nullptr;
 };
 
 Interception& interception() {
@@ -116,8 +118,11 @@ at::Tensor batch_norm(const at::Tensor& input, const Optional& weight, const Opt
   const Moments moments = joint_moments(input.detach().to(c10::promoteTypes(input.scalar_type(), at::kFloat)));
   blend_into(running_mean, moments.mean, momentum);
   blend_into(running_var, moments.variance * moments.count / (moments.count - 1), momentum);
-  return Normalize::apply(input, is_given(weight) ? weight.value_or(at::Tensor()) : at::ones_like(moments.mean),
-                          is_given(bias) ? bias.value_or(at::Tensor()) : at::zeros_like(moments.mean), moments, eps);
+  at::Tensor output =
+      Normalize::apply(input, is_given(weight) ? weight.value_or(at::Tensor()) : at::ones_like(moments.mean),
+                       is_given(bias) ? bias.value_or(at::Tensor()) : at::zeros_like(moments.mean), moments, eps);
+  if (interception().recording != nullptr && output.requires_grad()) interception().recording->push_back(output);
+  return output;
 }
 
 template <class BatchNorm>
@@ -135,13 +140,34 @@ void collect_tensors(const nn::Module& module, const std::string& name, std::uno
 
 Synchronized::~Synchronized() = default;
 
+SyncBatchNormRecorder::SyncBatchNormRecorder() {
+  if (interception().world != nullptr) interception().recording = &outputs_;
+}
+
+SyncBatchNormRecorder::~SyncBatchNormRecorder() {
+  if (interception().recording == &outputs_) interception().recording = nullptr;
+}
+
+const std::vector<at::Tensor>& SyncBatchNormRecorder::outputs() const {
+  const Interception& current = interception();
+  const bool is_awaited = current.world != nullptr && current.world->size() > 1 &&
+                          std::ranges::any_of(current.modules, &nn::Module::is_training);
+  if (!is_awaited || !outputs_.empty()) return outputs_;
+  throw Error(
+      "the loss is a constant, and the model has skipped its SyncBN layers, in which the ranks wait for each other; "
+      "run the network on an empty batch too, before returning the constant");
+}
+
 std::shared_ptr<void> synchronize_batch_norms(const World& world, const nn::Module& model, bool all) {
   std::unordered_set<const void*> tensors;
+  std::vector<const nn::Module*> modules;
   for (const auto& item : model.named_modules("", /*include_self=*/false)) {
     if (!all && dynamic_cast<const Synchronized*>(item.value().get()) == nullptr) continue;
+    const size_t before = tensors.size();
     collect_tensors<nn::BatchNorm1d>(*item.value(), item.key(), tensors);
     collect_tensors<nn::BatchNorm2d>(*item.value(), item.key(), tensors);
     collect_tensors<nn::BatchNorm3d>(*item.value(), item.key(), tensors);
+    if (tensors.size() > before) modules.push_back(item.value().get());
   }
   if (tensors.empty() || !world.is_launched()) return nullptr;
   Interception& current = interception();
@@ -149,6 +175,7 @@ std::shared_ptr<void> synchronize_batch_norms(const World& world, const nn::Modu
     throw Error("only one runner at a time can synchronise BatchNorm; destroy the other first");
   current.world = &world;
   current.tensors = std::move(tensors);
+  current.modules = std::move(modules);
   for (const c10::DispatchKey key : {c10::DispatchKey::AutogradCPU, c10::DispatchKey::AutogradCUDA}) {
     current.libraries.emplace_back(torch::Library::IMPL, "aten", key, __FILE__, __LINE__)
         .impl("batch_norm", batch_norm);

@@ -23,4 +23,20 @@ struct SyncBatchNorm final : BatchNorm, Synchronized {
 /// While the result lives, the marked BatchNorm modules of the model, or all of them, are synchronised.
 std::shared_ptr<void> synchronize_batch_norms(const World& world, const torch::nn::Module& model, bool all);
 
+/// While it lives, it keeps what the synchronised modules give. Their backward passes are collectives too, so a rank
+/// whose loss is a constant must go through them all the same.
+class SyncBatchNormRecorder {
+ public:
+  SyncBatchNormRecorder();
+  SyncBatchNormRecorder(const SyncBatchNormRecorder&) = delete;
+  SyncBatchNormRecorder& operator=(const SyncBatchNormRecorder&) = delete;
+  ~SyncBatchNormRecorder();
+
+  /// Throws if this rank has skipped the modules, which the others then wait for.
+  const std::vector<at::Tensor>& outputs() const;
+
+ private:
+  std::vector<at::Tensor> outputs_;
+};
+
 }  // namespace hookline

@@ -66,6 +66,8 @@ World::~World() {
   if (watchdog_) watchdog_->watch(nullptr);
 }
 
+uint64_t World::collectives_started() const { return groups_ ? groups_->started() : 0; }
+
 std::string World::backend() const {
   if (!groups_) return "";
   return groups_->nccl ? "NCCL" : "Gloo";

@@ -65,6 +65,9 @@ class HOOKLINE_API World {
   /// As many numbers from each rank.
   std::vector<std::vector<double>> all_gather(const std::vector<double>& numbers) const;
 
+  /// How many collectives this rank has started, those of DDP and FSDP included.
+  uint64_t collectives_started() const;
+
   /// Whether it holds on any rank.
   bool any(bool condition) const;
   void barrier() const { any(false); }

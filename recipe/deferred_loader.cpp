@@ -4,6 +4,7 @@
 #include <span>
 
 #include <ATen/ops/tensor.h>
+#include <zlib.h>
 
 #include <hookline/core/log.h>
 #include <hookline/core/model.h>
@@ -60,6 +61,17 @@ uint64_t hash_labels(const Dataset& dataset) {
   return hash & INT64_MAX;
 }
 
+/// Of the image files' own names in order, so that the dataset may move.
+uint64_t hash_file_names(const Dataset& dataset) {
+  const auto* files = dynamic_cast<const ImageDataset*>(&dataset);
+  uLong hash = 0;
+  for (int64_t index = 0; files != nullptr && index < files->size(); ++index) {
+    const std::string name = files->images().path(index).filename();
+    hash = crc32_z(hash, reinterpret_cast<const Bytef*>(name.c_str()), name.size() + 1);
+  }
+  return hash;
+}
+
 }  // namespace
 
 void DeferredLoader::open(Runner& runner, const std::vector<std::string>& known) {
@@ -69,6 +81,7 @@ void DeferredLoader::open(Runner& runner, const std::vector<std::string>& known)
     if (dataset->size() < 1) throw Error("the dataset is empty");
     const std::vector<std::string> names = dataset->class_names();
     const std::vector<int64_t> labels = match_classes(names, known, place_);
+    if (names.empty()) warn_of_numbers_as_names(known, place_);
     if (const std::optional<int64_t> classes = runner.model().classes()) {
       // Training may leave some of the model's classes unused. Elsewhere, a missing one may have shifted the others.
       const bool may_be_shifted =
@@ -80,19 +93,20 @@ void DeferredLoader::open(Runner& runner, const std::vector<std::string>& known)
     class_names_ = labels.empty() ? names : known;
     samples_ = dataset->size();
     labels_hash_ = hash_labels(*dataset);
+    file_names_hash_ = hash_file_names(*dataset);
     if (!labels.empty()) dataset = std::make_shared<RelabelledDataset>(dataset, labels);
     loader_ = std::make_unique<DataLoader>(dataset, options_);
     require_same(world, Dict{{"samples", dataset->size()}}, "dataset");
     split(world.rank(), world.size());
     if (dataset->size() < options_.length_multiple) {
-      log_warning(place_, ": the sampler takes whole rounds of ", options_.length_multiple,
-                  " samples, and there are only ", dataset->size(), ", so an epoch has all of them");
+      place_.warn("the sampler takes whole rounds of ", options_.length_multiple, " samples, and there are only ",
+                  dataset->size(), ", so an epoch has all of them");
     }
     if (size() > 0) return;
     throw Error(concat("its ", dataset->size(), " samples do not fill a batch of ", options_.batch_size * world.size(),
                        "; lower the batch size, or set drop_last to false"));
   } catch (...) {
-    rethrow_with_context(place_);
+    place_.rethrow();
   }
 }
 

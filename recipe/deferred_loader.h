@@ -10,8 +10,8 @@ class Runner;
 /// A loader whose dataset is read when `open` is called. Hooks can hold it before then.
 class DeferredLoader final : public Loader {
  public:
-  DeferredLoader(Builder<Dataset> dataset, LoaderOptions options, std::string place)
-      : dataset_(std::move(dataset)), options_(options), place_(std::move(place)) {}
+  DeferredLoader(Builder<Dataset> dataset, LoaderOptions options, Location place)
+      : dataset_(std::move(dataset)), options_(std::move(options)), place_(std::move(place)) {}
 
   /// `known` are the `class_names` of training's loader, which may be this one. The dataset's classes get those labels
   /// by name, and any difference between the two sets is a warning or an Error.
@@ -20,6 +20,7 @@ class DeferredLoader final : public Loader {
   int64_t samples() const { return samples_; }
   /// Of the labels in order, and below 2^63. It is 0 if they cannot be had without loading the samples.
   uint64_t labels_hash() const { return labels_hash_; }
+  uint64_t file_names_hash() const { return file_names_hash_; }
   int64_t batch_size() const { return options_.batch_size; }
 
   void split(int rank, int ranks) override { loader_->split(rank, ranks); }
@@ -32,11 +33,12 @@ class DeferredLoader final : public Loader {
  private:
   Builder<Dataset> dataset_;
   LoaderOptions options_;
-  std::string place_;
+  Location place_;
   std::unique_ptr<DataLoader> loader_;
   std::vector<std::string> class_names_;
   int64_t samples_ = 0;
   uint64_t labels_hash_ = 0;
+  uint64_t file_names_hash_ = 0;
 };
 
 }  // namespace hookline

@@ -35,6 +35,7 @@ void add_fingerprints(Runner& runner, const std::vector<std::shared_ptr<Deferred
         index == 0 ? "training data" : concat("validation data", index > 1 ? concat(' ', index) : "");
     runner.add_to_setup(name + " samples", loaders[index]->samples());
     runner.add_to_setup(name + " labels", concat("hash ", std::hex, loaders[index]->labels_hash()));
+    runner.add_to_setup(name + " file names", concat("hash ", std::hex, loaders[index]->file_names_hash()));
   }
   for (const std::string& plugin : plugins)
     runner.add_to_setup("plugin " + std::filesystem::path(plugin).filename().string(), checksum_of(plugin));

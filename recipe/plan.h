@@ -10,7 +10,7 @@ namespace hookline {
 struct Recipe::Plan {
   struct PlannedOptimizer {
     std::string name;
-    std::string place;
+    Location place;
     std::shared_ptr<Optimizer> optimizer;
     std::shared_ptr<Grouping> grouping;
   };

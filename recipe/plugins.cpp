@@ -109,7 +109,7 @@ void load_custom_imports(const Config& config, Registries& registries) {
       load_plugin(file, registries);
     } catch (const ConfigError& error) {
       if (!may_fail) entry.fail(error.what());
-      log_warning(entry.where(), ": ", error.what());
+      entry.locate().warn(error.what());
     }
   }
 }

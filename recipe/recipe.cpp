@@ -8,6 +8,7 @@
 #include <hookline/core/device.h>
 #include <hookline/core/paths.h>
 #include <hookline/hooks/eval_hook.h>
+#include <hookline/hooks/optimizer_hook.h>
 #include <hookline/optim/grouping.h>
 #include <hookline/recipe/plan.h>
 #include <hookline/recipe/plugins.h>
@@ -40,17 +41,16 @@ c10::Device check_device(const Config& config, const std::string& name, int loca
   try {
     return resolve_device(name, local_rank);
   } catch (const ConfigError& error) {
-    throw ConfigError(concat(config.where("device"), ": ", error.what()));
+    config.locate("device").fail(error.what());
   }
 }
 
 void explain_parallelism(const Config& config, const RecipeSpec& spec, bool is_launched, c10::Device device) {
   const bool is_sharded = spec.parallel.sharding != Sharding::none;
-  if (is_sharded && !is_launched)
-    log_info(config.where("model_wrapper_cfg"), ": shards nothing in one process; see --nproc");
+  if (is_sharded && !is_launched) config.locate("model_wrapper_cfg").note("shards nothing in one process; see --nproc");
   if (!is_launched || !device.is_cpu()) return;
-  if (spec.asks_for_nccl) log_info(config.where("dist_params"), ": nccl needs GPUs, so this run on the CPU uses Gloo");
-  if (spec.parallel.cpu_offload) log_warning(config.where("model_wrapper_cfg"), ": cpu_offload has no effect on a CPU");
+  if (spec.asks_for_nccl) config.locate("dist_params").note("nccl needs GPUs, so this run on the CPU uses Gloo");
+  if (spec.parallel.cpu_offload) config.locate("model_wrapper_cfg").warn("cpu_offload has no effect on a CPU");
 }
 
 std::vector<Phase> read_workflow(const Config& config) {
@@ -72,15 +72,22 @@ std::shared_ptr<DeferredLoader> plan_loader(const DataSpec& spec, const Registri
   Builder<Dataset> dataset = registries.datasets.prepare(spec.dataset);
   const Config& config = spec.loader;
   const LoaderOptions defaults;
-  const LoaderOptions options{.batch_size = config.get<int64_t>("batch_size"),
-                              .workers = config.get("workers", defaults.workers),
-                              .shuffle = config.get("shuffle", defaults.shuffle),
-                              .drop_last = config.get("drop_last", defaults.drop_last),
-                              .prefetch_factor = config.get("prefetch_factor", defaults.prefetch_factor),
-                              .pin_memory = config.get("pin_memory", defaults.pin_memory),
-                              .endless = config.get("endless", defaults.endless),
-                              .repeats = config.get("repeats", defaults.repeats),
-                              .length_multiple = config.get("length_multiple", defaults.length_multiple)};
+  LoaderOptions options{.batch_size = config.get<int64_t>("batch_size"),
+                        .workers = config.get("workers", defaults.workers),
+                        .shuffle = config.get("shuffle", defaults.shuffle),
+                        .drop_last = config.get("drop_last", defaults.drop_last),
+                        .prefetch_factor = config.get("prefetch_factor", defaults.prefetch_factor),
+                        .pin_memory = config.get("pin_memory", defaults.pin_memory),
+                        .endless = config.get("endless", defaults.endless),
+                        .repeats = config.get("repeats", defaults.repeats),
+                        .length_multiple = config.get("length_multiple", defaults.length_multiple)};
+  if (const auto part = config.get_optional<Config>("sampler")) options.sampler = registries.samplers.build(*part);
+  if (const auto part = config.get_optional<Config>("batch_sampler"))
+    options.batch_sampler = registries.batch_samplers.build(*part);
+  if (const auto part = config.get_optional<Config>("collate_fn"))
+    options.collate_fn = registries.collate_fns.build(*part);
+  if (options.sampler && config.has("shuffle") && options.shuffle)
+    config.locate("shuffle").warn("has no effect, as the sampler decides the order");
   if (spec.owns_loader_keys) config.reject_unread("a loader");
   config.require(options.batch_size >= 1, "batch_size", "must be at least 1");
   config.require(options.workers >= 0 && options.workers <= kMaxWorkers, "workers",
@@ -89,13 +96,23 @@ std::shared_ptr<DeferredLoader> plan_loader(const DataSpec& spec, const Registri
   for (const auto& [key, number] :
        {std::pair<const char*, int64_t>{"repeats", options.repeats}, {"length_multiple", options.length_multiple}})
     config.require(number >= 1, key, "must be at least 1");
-  return std::make_shared<DeferredLoader>(std::move(dataset), options, spec.dataset.where());
+  return std::make_shared<DeferredLoader>(std::move(dataset), options, spec.dataset.locate());
 }
 
 std::vector<std::shared_ptr<Metric>> read_metrics(const EvalSpec& spec, const Registries& registries) {
   std::vector<std::shared_ptr<Metric>> metrics;
   for (const Config& metric : spec.metrics) attempt([&] { metrics.push_back(registries.metrics.build(metric)); });
   return metrics;
+}
+
+/// A hook that is no OptimizerHook can only be taken at its name.
+void require_mixed_precision(const Hook& hook, const Config& config) {
+  const auto type = config.get<std::string>("type");
+  const auto* ours = dynamic_cast<const OptimizerHook*>(&hook);
+  config.require(
+      ours != nullptr ? ours->has_mixed_precision() : contains(to_lower(type), "fp16") || contains(type, "AMP"), "type",
+      "mixed precision was asked for, and this hook has no such form; derive it from OptimizerHook, and pass "
+      "its config on to that constructor");
 }
 
 std::optional<double> read_base_batch_size(const Config& config) {
@@ -105,7 +122,7 @@ std::optional<double> read_base_batch_size(const Config& config) {
       is_enabled ? section.get<double>("base_batch_size") : section.get_optional<double>("base_batch_size");
   section.require(size.value_or(1) > 0, "base_batch_size", "must be above 0");
   section.reject_unread("auto_scale_lr");
-  if (size && !is_enabled) log_warning(section.where(), ": has no effect, here or upstream, without --auto-scale-lr");
+  if (size && !is_enabled) section.locate().warn("has no effect, here or upstream, without --auto-scale-lr");
   return is_enabled ? size : std::nullopt;
 }
 
@@ -124,7 +141,7 @@ void Recipe::Plan::read_components(const RecipeSpec& spec, const Registries& reg
   if (spec.runner) attempt([&, &length = *spec.runner] { runner.length = *registries.runners.build(length); });
 
   for (const OptimizerSpec& entry : spec.optimizers) {
-    PlannedOptimizer planned{entry.name, entry.optimizer.where()};
+    PlannedOptimizer planned{entry.name, entry.optimizer.locate()};
     attempt([&] { planned.optimizer = registries.optimizers.build(entry.optimizer); });
     attempt([&] {
       if (entry.grouping) planned.grouping = registries.groupings.build(*entry.grouping, "constructor");
@@ -139,6 +156,8 @@ void Recipe::Plan::read_components(const RecipeSpec& spec, const Registries& reg
       const std::optional<std::string> name = entry.hook.get_optional<std::string>("name");
       const std::string type = entry.id.empty() ? entry.hook.get<std::string>("type") : entry.id;
       const Builder<Hook> hook = registries.hooks.prepare(entry.hook);
+      if (entry.hook.peek().get("mixed_precision") == Value(true) && entry.id == "OptimizerHook")
+        require_mixed_precision(*hook(), entry.hook);
       hooks.push_back({hook, priority ? std::optional(Priority::from(*priority)) : std::nullopt,
                        name ? concat(type, ':', *name) : type});
     });
@@ -184,6 +203,7 @@ Recipe::Recipe(const Config& config, Registries& registries, const RecipeOptions
   c10::Device device = at::kCPU;
   attempt([&] {
     plan.runner = read_runner_options(settings);
+    plan.runner.keep_freed_memory = options.keep_freed_memory;
     device = check_device(settings, plan.runner.device, member.local_rank);
   });
   const uint64_t seed = plan.runner.seed.value_or(0);
@@ -213,10 +233,10 @@ Recipe::Recipe(const Config& config, Registries& registries, const RecipeOptions
 
   for (const auto& [key, nearest] : settings.unread_keys()) {
     if (!options.tests && !nearest.empty() && !key.ends_with("_pipeline"))
-      log_warning(config.where(key), ": is not used; did you mean ", in_quotes(nearest), "?");
+      config.locate(key).warn("is not used; did you mean ", in_quotes(nearest), "?");
   }
   warn_of_late_variables(config);
-  if (!problems.messages().empty()) throw ConfigErrors(problems.messages());
+  if (!problems.messages().empty()) throw ConfigErrors(problems);
   plan.runner.config = resolve_config(config, spec, translation, seed);
 }
 

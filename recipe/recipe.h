@@ -19,6 +19,8 @@ struct RecipeOptions {
   /// For `test` and `predict`: reads the test data, and none of the sections on training.
   bool tests = false;
   Launcher launcher = Launcher::none;
+  /// As in RunnerOptions.
+  bool keep_freed_memory = false;
 };
 
 struct Prediction {
@@ -50,7 +52,7 @@ class HOOKLINE_API Recipe {
   /// resumed, and may add hooks.
   int train(const std::function<void(Runner&)>& prepare = nullptr);
 
-  // Either of these stands in for `train`, and none of the three can follow another.
+  // Either of these may take the place of `train`, and none of the three can follow another.
 
   /// Builds everything, and returns the parameter groups, the keys' matches, the hooks' order and the learning rates.
   std::string describe();

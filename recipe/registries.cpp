@@ -35,7 +35,7 @@ Config as_cumulative(const Config& config) {
 
 Config as_mmcv_fp16(const Config& config) {
   if (config.get_optional<bool>("distributed") && !config.is_probe()) {
-    log_warning(config.where("distributed"), ": has no effect, here or upstream");
+    config.locate("distributed").warn("has no effect, here or upstream");
   }
   const bool has_own_default = config.has("opt_level") || config.peek().get("dtype") == Value("bfloat16");
   return has_own_default ? config : config.with_default("loss_scale", 512);

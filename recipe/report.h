@@ -8,18 +8,10 @@
 
 namespace hookline {
 
-struct Finding {
-  /// A dotted path, or "" if it concerns the file as a whole.
-  std::string key;
-  std::string message;
-  /// Where the key was written: the config, one of its bases, or a flag.
-  std::string origin;
-};
-
 /// What `hookline check` has to say of a config.
 struct HOOKLINE_API Report {
-  /// Reads the config as training would. `go_on` gets the recipe if nothing stands in its way. What they throw and log
-  /// becomes the findings.
+  /// Reads the config as training would. `go_on` gets the recipe if nothing stands in its way. What they throw and warn
+  /// of becomes the findings.
   static Report of(const std::string& name, const std::function<Config()>& load, Registries& registries,
                    const RecipeOptions& options, const std::function<void(Recipe&)>& go_on = nullptr);
 

@@ -24,9 +24,9 @@ Value read_if_there(const fs::path& file) {
   }
 }
 
-void set_type(Dict& config, const char* section, const Value& type) {
+void set_option(Dict& config, const char* section, const char* key, const Value& value) {
   Dict options = Value(config).get(section).is(Value::Kind::dict) ? config.at(section).dict() : Dict();
-  options.set("type", type);
+  options.set(key, value);
   config.set(section, options);
 }
 
@@ -41,10 +41,13 @@ Value resolve_config(const Config& config, const RecipeSpec& spec, const Transla
   if (!options.evaluates) resolved.set("no_validate", true);
   const auto hook = std::ranges::find(spec.hooks, "OptimizerHook", &HookSpec::id);
   if (!options.mixed_precision || hook == spec.hooks.end()) return resolved;
-  if (spec.dialect == "mmengine") {
-    set_type(resolved, "optim_wrapper", "AmpOptimWrapper");
-  } else if (!config.has("fp16")) {
-    set_type(resolved, "optimizer_config", hook->hook.peek().at("type"));
+  const bool is_mmengine = spec.dialect == "mmengine";
+  const char* section = is_mmengine ? "optim_wrapper" : "optimizer_config";
+  if (!is_mmengine && config.has("fp16")) return resolved;
+  if (hook->hook.has("mixed_precision")) {
+    set_option(resolved, section, "mixed_precision", true);
+  } else {
+    set_option(resolved, section, "type", is_mmengine ? "AmpOptimWrapper" : hook->hook.peek().at("type"));
   }
   return resolved;
 }
@@ -66,9 +69,9 @@ void ResolvedConfigHook::before_run(Runner& runner) {
   if (runner.rank() != 0) return;
   const Dict writer{{"version", HOOKLINE_VERSION}, {"ranks", runner.world_size()}, {"threads", at::get_num_threads()}};
   if (const Value earlier = source_.peek().get(kWrittenBy); !earlier.is_null() && earlier != Value(writer)) {
-    log_warning(source_.where(kWrittenBy),
-                ": this run differs from the one that wrote the config, so its results will too: ",
-                join(differences(earlier, writer), "; "), "; see --nproc and OMP_NUM_THREADS");
+    source_.locate(kWrittenBy)
+        .warn("this run differs from the one that wrote the config, so its results will too: ",
+              join(differences(earlier, writer), "; "), "; see --nproc and OMP_NUM_THREADS");
   }
   Dict config = runner.repeatable_config().dict();
   config.set(kWrittenBy, writer);

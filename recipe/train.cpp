@@ -25,16 +25,16 @@ void choose_algorithms(bool is_deterministic, bool benchmarks_cudnn) {
   context.setDeterministicFillUninitializedMemory(false);
 }
 
-std::vector<Parameter*> parameters_of(Runner& runner, const std::string& child, const std::string& place) {
+std::vector<Parameter*> parameters_of(Runner& runner, const std::string& child, const Location& place) {
   std::vector<Parameter*> parameters;
   for (Parameter& parameter : runner.parameters()) {
     if (child.empty() || parameter.name == child || parameter.name.starts_with(child + "."))
       parameters.push_back(&parameter);
   }
   if (!parameters.empty()) return parameters;
-  if (child.empty()) throw ConfigError(place + ": the model has no parameters to train");
-  throw ConfigError(concat(place, ": the model has no part of this name with parameters; ",
-                           suggest(child, runner.model().named_children().keys())));
+  if (child.empty()) place.fail("the model has no parameters to train");
+  place.fail("the model has no part of this name with parameters; ",
+             suggest(child, runner.model().named_children().keys()));
 }
 
 }  // namespace

@@ -30,7 +30,7 @@ struct Listener {
   std::vector<signals2::scoped_connection> connections;
   bool is_removed = false;
 
-  bool handles(Event wanted) const { return hook ? overrides(*hook, wanted) : wanted == event; }
+  bool handles(Event wanted) const { return hook ? hook->handles(wanted) : wanted == event; }
 
   /// The event that this listener handles when `emitted` is emitted: that one, its fallback event, or none.
   std::optional<Event> handled_as(Event emitted) const {

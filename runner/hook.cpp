@@ -1,5 +1,7 @@
 #include <hookline/runner/hook.h>
 
+#include <hookline/runner/event_table.h>
+
 // These are defined here so that each has one address, by which `overrides` tells it from a subclass's.
 
 namespace hookline {
@@ -7,6 +9,7 @@ namespace hookline {
 Hook::~Hook() = default;
 
 Priority Hook::default_priority() const { return Priority::NORMAL; }
+bool Hook::handles(Event event) const { return overrides(*this, event); }
 void Hook::serialize(State& /*state*/) {}
 
 void Hook::on_register(Runner& /*runner*/) {}

@@ -21,6 +21,10 @@ class HOOKLINE_API Hook {
   /// Used when neither the config nor `register_hook` gives one.
   virtual Priority default_priority() const;
 
+  /// Asked once, when it is registered; the runner skips it in other events. The default is whether the class overrides
+  /// the event's method.
+  virtual bool handles(Event event) const;
+
   /// Called by `register_hook`, so before any checkpoint is loaded. The place to check options against the model.
   virtual void on_register(Runner& runner);
 

@@ -1,7 +1,11 @@
 #include <hookline/runner/rank_values.h>
 
+#include <ATen/ATen.h>
+
 #include <hookline/core/json.h>
 #include <hookline/formats/torch_pickle.h>
+#include <hookline/parallel/bytes.h>
+#include <hookline/runner/checkpoint/snapshot.h>
 
 namespace hookline {
 namespace {
@@ -39,9 +43,26 @@ Value broadcast_value(const World& world, const Value& value) {
 }
 
 std::vector<Value> all_gather_values(const World& world, const Value& value) {
+  if (world.size() == 1) return {map_tensors(value, [](const at::Tensor& tensor) { return tensor.cpu(); })};
+  const EncodedPickle own = encode_torch_pickle(value);
+  // The tensors' bytes travel as one, after a table of where each ends.
+  std::vector<at::Tensor> pieces{at::empty({0}, at::kByte)};
+  List ends;
+  for (int64_t end = 0; const at::Tensor& tensor : own.storages) {
+    pieces.push_back(bytes_of(tensor.cpu()));
+    ends.emplace_back(end += pieces.back().numel());
+  }
+  const std::vector<std::string> tables = world.all_gather(encode_torch_pickle(ends).bytes);
+  const std::vector<at::Tensor> data = world.all_gather(at::cat(pieces));
   std::vector<Value> values;
-  for (std::string& bytes : world.all_gather(encode_torch_pickle(value).bytes))
-    values.push_back(unpickle(std::move(bytes)));
+  for (std::string& bytes : world.all_gather(own.bytes)) {
+    const size_t rank = values.size();
+    const Value table = unpickle(tables[rank]);
+    values.push_back(unpickle(std::move(bytes), [&](const StorageRef& storage) {
+      const int64_t end = table.list().at(std::stoull(storage.key)).integer();
+      return data[rank].slice(0, end - static_cast<int64_t>(storage.bytes), end).clone();
+    }));
+  }
   return values;
 }
 

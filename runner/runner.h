@@ -52,8 +52,9 @@ struct RunnerOptions {
   std::optional<uint64_t> seed = {};
   /// The default is what the model prefers.
   std::optional<bool> channels_last = {};
-  /// Tells the C library to keep freed memory for reuse, for the whole process. It saves page faults in every step.
-  bool keep_freed_memory = true;
+  /// Tells the C library to keep freed memory for reuse, and replaces LibTorch's allocator, for the whole process. It
+  /// saves page faults in every step. The command turns it on.
+  bool keep_freed_memory = false;
   /// Kept in checkpoints, so that a resumed run can say what has changed.
   Value config = {};
   /// The job that this process is a rank of. The default is a lone process.
@@ -70,6 +71,13 @@ struct Phase {
   Mode mode;
   int64_t count;
   std::shared_ptr<Loader> loader;
+};
+
+/// Gradient accumulation: how the hook that updates groups the iterations.
+struct Accumulation {
+  int64_t steps = 1;
+  /// Whether the run's last iteration updates in any case.
+  bool flushes_last = false;
 };
 
 enum class Skip : uint8_t { no, non_finite_loss, non_finite_gradient };
@@ -159,8 +167,8 @@ class HOOKLINE_API Runner {
   /// Goes round the phases until the run is long enough. It first moves other runs' checkpoints out of the way. If it
   /// fails, it saves the last consistent state before it throws.
   void run(std::vector<Phase> workflow);
-  /// One pass in val mode, which a hook may start inside another event. It emits the val events without their generic
-  /// stand-ins. Without metrics, it averages the model's losses.
+  /// One pass in val mode, which a hook may start inside another event. It emits the val events without their
+  /// fallback events. Without metrics, it averages the model's losses.
   Scalars evaluate(Loader& loader, const std::vector<std::shared_ptr<Metric>>& metrics = {});
 
   /// What the model predicts for a batch, in val mode and without events.
@@ -181,6 +189,10 @@ class HOOKLINE_API Runner {
   int64_t epoch_length() const;
   int64_t max_epochs() const;
   int64_t max_iters() const;
+  /// Updates since the start of the run, skipped ones included, and how many it will have made at its end.
+  int64_t num_updates() const;
+  int64_t max_updates() const;
+  const Accumulation& accumulation() const;
   bool is_epoch_based() const;
   Mode mode() const;
   /// Whether `evaluate` is running. A val phase of the workflow is no evaluation.
@@ -266,8 +278,13 @@ class HOOKLINE_API Runner {
 
   // For hooks that do the update themselves.
 
+  /// Call it before the run, for the schedules that count updates.
+  void set_accumulation(const Accumulation& accumulation);
   /// Runs the model on the current batch again, and replaces `outputs()`.
   void forward();
+  /// The loss itself, or if it is a constant, one whose backward pass gives no gradient and keeps the ranks in step.
+  /// `outputs().loss` has been through this.
+  at::Tensor with_graph(const at::Tensor& loss);
   void emit(Event event);
   bool has_listeners(Event event) const;
   bool is_emitting(Event event) const;
@@ -278,6 +295,10 @@ class HOOKLINE_API Runner {
 
  private:
   struct Impl;
+
+  void resume_from(Checkpoint loaded, const std::filesystem::path& file);
+  void begin_run();
+
   std::unique_ptr<Impl> impl_;
 };
 

@@ -3,38 +3,58 @@ if(HOOKLINE_FUZZ)
 endif()
 
 find_package(GTest REQUIRED CONFIG)
-include(GoogleTest)
 
-# One binary, since each costs a precompiled header and a link against LibTorch.
-file(GLOB sources CONFIGURE_DEPENDS */*_test.cpp support/*.cpp)
-add_executable(hookline_tests ${sources})
-hookline_compile_settings(hookline_tests)
-target_link_libraries(hookline_tests PRIVATE hookline GTest::gmock GTest::gtest_main ZLIB::ZLIB)
-hookline_unite_by_folder(hookline_tests ${sources})
-target_precompile_headers(hookline_tests PRIVATE <torch/torch.h> <gmock/gmock.h>)
-# Tests spend their time in the library, and compile in half the time unoptimised.
-target_compile_options(hookline_tests PRIVATE -O0)
+# Tests spend their time in the library, and compile in half the time unoptimised. They and their plugins share one
+# precompiled header, and so must share their flags.
+function(hookline_test_settings target)
+  hookline_compile_settings(${target})
+  target_link_libraries(${target} PRIVATE hookline GTest::gmock)
+  target_compile_options(${target} PRIVATE -O0)
+endfunction()
+
+add_library(hookline_test_support OBJECT)
+file(GLOB sources RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" CONFIGURE_DEPENDS support/*.cpp)
+target_sources(hookline_test_support PRIVATE ${sources})
+hookline_test_settings(hookline_test_support)
+hookline_unite_by_folder(hookline_test_support ${sources})
+target_precompile_headers(hookline_test_support PRIVATE <torch/torch.h> <gmock/gmock.h>)
 set_source_files_properties(support/paths.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_DEFINITIONS
   "SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\";BINARY_DIR=\"${PROJECT_BINARY_DIR}\";PYTHON=\"${HOOKLINE_TEST_PYTHON}\"")
 
+file(GLOB sources RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" CONFIGURE_DEPENDS */*_test.cpp)
+add_library(hookline_test_cases OBJECT ${sources})
+hookline_unite_by_folder(hookline_test_cases ${sources})
+# One binary, since each costs a link against LibTorch.
+add_executable(hookline_tests)
+target_link_libraries(hookline_tests PRIVATE hookline_test_cases hookline_test_support hookline GTest::gmock
+  GTest::gtest_main ZLIB::ZLIB)
+if(HOOKLINE_SANITIZE)
+  target_link_options(hookline_tests PRIVATE -fsanitize=${HOOKLINE_SANITIZE})
+endif()
+
 hookline_add_plugin(everything recipe/plugins/everything.cpp)
 hookline_add_plugin(awkward parallel/plugins/awkward.cpp)
-set(plugins everything awkward)
+hookline_add_plugin(steps contracts/plugins/steps.cpp)
+hookline_add_plugin(example_sentences ../examples/custom_data/sentences.cpp)
+set(plugins everything awkward steps example_sentences)
+foreach(target IN LISTS plugins ITEMS hookline_test_cases)
+  hookline_test_settings(${target})
+  set_target_properties(${target} PROPERTIES DEFINE_SYMBOL "")
+  target_precompile_headers(${target} REUSE_FROM hookline_test_support)
+endforeach()
 foreach(fault IN ITEMS no_entry other_abi other_torch missing_symbol duplicate)
   hookline_add_plugin(${fault} recipe/plugins/faulty.cpp)
+  hookline_compile_settings(${fault})
   string(TOUPPER ${fault} macro)
   target_compile_definitions(${fault} PRIVATE ${macro})
+  target_compile_options(${fault} PRIVATE -O0)
   list(APPEND plugins ${fault})
-endforeach()
-foreach(plugin IN LISTS plugins)
-  hookline_compile_settings(${plugin})
-  target_compile_options(${plugin} PRIVATE -O0)
 endforeach()
 add_dependencies(hookline_tests hookline_command ${plugins})
 
-# Tests run side by side, so each keeps to one thread unless it asks for more.
-gtest_discover_tests(hookline_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
-  PROPERTIES TIMEOUT 600 ENVIRONMENT OMP_NUM_THREADS=1)
+file(GENERATE OUTPUT suites.cmake CONTENT
+  "set(tests \"$<TARGET_FILE:hookline_tests>\")\ninclude(\"${CMAKE_CURRENT_SOURCE_DIR}/add_suites.cmake\")\n")
+set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES "${CMAKE_CURRENT_BINARY_DIR}/suites.cmake")
 
 # The kernels of the instruction sets that this machine would not choose.
 foreach(capability IN ITEMS default avx2)
@@ -53,7 +73,7 @@ set_tests_properties(ExportedAgainstPython Exporter PROPERTIES ENVIRONMENT "PYTH
 
 add_test(NAME TwoHosts COMMAND "${HOOKLINE_TEST_PYTHON}" "${CMAKE_CURRENT_SOURCE_DIR}/two_hosts.py"
   $<TARGET_FILE:hookline_command> --fsdp)
-set_tests_properties(TwoHosts PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
+set_tests_properties(TwoHosts PROPERTIES SKIP_RETURN_CODE 77 COST 50 TIMEOUT 600)
 
 # A program without a sanitizer cannot link a library that has one.
 file(GLOB releases CONFIGURE_DEPENDS released/*/interface.txt)
@@ -64,12 +84,12 @@ if(NOT HOOKLINE_SANITIZE)
     add_test(NAME Released.${commit} COMMAND "${HOOKLINE_TEST_PYTHON}" "${CMAKE_CURRENT_SOURCE_DIR}/released/check.py"
       "${folder}" "${PROJECT_BINARY_DIR}" "${CMAKE_COMMAND}" "-G${CMAKE_GENERATOR}"
       "-DCMAKE_MAKE_PROGRAM=${CMAKE_MAKE_PROGRAM}" "-DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER}")
-    set_tests_properties(Released.${commit} PROPERTIES TIMEOUT 900 ENVIRONMENT OMP_NUM_THREADS=1)
+    set_tests_properties(Released.${commit} PROPERTIES COST 100 TIMEOUT 900 ENVIRONMENT OMP_NUM_THREADS=1)
   endforeach()
 endif()
 
 if(HOOKLINE_DASHBOARDS_PYTHON)
   add_test(NAME Dashboards COMMAND "${HOOKLINE_DASHBOARDS_PYTHON}" "${CMAKE_CURRENT_SOURCE_DIR}/dashboards.py"
     $<TARGET_FILE:hookline_command>)
-  set_tests_properties(Dashboards PROPERTIES TIMEOUT 600)
+  set_tests_properties(Dashboards PROPERTIES COST 50 TIMEOUT 600)
 endif()

@@ -38,12 +38,20 @@ def faults_in(file: str, public: set[str]) -> Iterator[str]:
             yield f"{file}:{number}: {header} is not in cmake/public_headers.txt"
 
 
+def private_in(path: Path, public: set[str]) -> Iterator[str]:
+    """These tests prove what a user can do."""
+    for match in INCLUDE.finditer(path.read_text()):
+        if match["path"] not in public and not (match["path"] or "").startswith("tests/support/"):
+            yield f"{path.relative_to(ROOT)}: {match['path']} is not in cmake/public_headers.txt"
+
+
 def main() -> int:
     public = set((ROOT / "cmake/public_headers.txt").read_text().splitlines())
     files = [
         path for folder in MAY_INCLUDE for path in (ROOT / folder).rglob("*") if path.suffix in {".h", ".cpp", ".cu"}
     ]
     faults = [fault for path in sorted(files) for fault in faults_in(path.relative_to(ROOT).as_posix(), public)]
+    faults += [fault for path in sorted(ROOT.glob("tests/contracts/**/*.cpp")) for fault in private_in(path, public)]
     print("\n".join(faults) or f"{len(files)} files keep to their layers")
     return 1 if faults else 0
 

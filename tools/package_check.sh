@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Uses hookline as its users do, from outside the checkout: from an installed prefix that was then moved, from the
-# tarball, and through FetchContent. With --quick it leaves out FetchContent, which builds the library again.
+# tarball, and through FetchContent. With --quick it leaves out FetchContent, which builds the library again, file by
+# file, and so finds an include that a file only gets from its neighbours.
 set -euo pipefail
 source "$(dirname "$0")/toolchain.sh"
 
@@ -21,8 +22,10 @@ make_program=$(command -v ninja)
 
 # expect TEXT COMMAND...
 expect() {
-  env -i "${@:2}" >"$scratch/output" 2>&1 && grep -q "$1" "$scratch/output" && return
-  cat "$scratch/output"
+  local output
+  output=$(mktemp -p "$scratch")
+  env -i "${@:2}" >"$output" 2>&1 && grep -q "$1" "$output" && return
+  cat "$output"
   die "expected '$1' from: ${*:2}"
 }
 
@@ -52,20 +55,28 @@ ln -s "$root/datasets" datasets
 prefix="$scratch/moved prefix"
 mv installed "$prefix"
 grep -q "$prefix/.*libhookline" <<<"$(ldd "$prefix/bin/hookline")" || die "the moved command does not use its own library"
+checks=()
 say "Every installed header compiles"
 (cd "$prefix/include" && find hookline -name '*.h' -printf '#include <%p>\n') >headers.cpp
 torch=$(sed -n 's/^LibTorch_INCLUDE_DIR:PATH=//p' "$build_dir/CMakeCache.txt")
-"$users_compiler" -std=c++20 -fsyntax-only "-I$prefix/include" -isystem "$torch" -isystem "$torch/torch/csrc/api/include" headers.cpp
+"$users_compiler" -std=c++20 -fsyntax-only "-I$prefix/include" -isystem "$torch" -isystem "$torch/torch/csrc/api/include" headers.cpp &
+checks+=($!)
 train_lenet "$prefix/bin/hookline" "$prefix/share/hookline/configs"
-run_example "$prefix" custom_hook 'no progress' "$prefix/bin/hookline" train config.json
-run_example "$prefix" custom_model 'Iter(val) \[600\].*worst_error: 0\.0' "$prefix/bin/hookline" train config.json
-run_example "$prefix" embedded 'the sine is learned' build/embedded
+run_example "$prefix" custom_hook 'no progress' "$prefix/bin/hookline" train config.json &
+checks+=($!)
+run_example "$prefix" custom_model 'Iter(val) \[600\].*worst_error: 0\.0' "$prefix/bin/hookline" train config.json &
+checks+=($!)
+run_example "$prefix" custom_data 'Epoch(val) \[5\].*perplexity: 1\.0' "$prefix/bin/hookline" train config.json &
+checks+=($!)
+run_example "$prefix" embedded 'the sine is learned' build/embedded &
+checks+=($!)
 
 cpack --config "$build_dir/CPackConfig.cmake" -B package >/dev/null
 mkdir unpacked
 tar -C unpacked --strip-components=1 -xzf package/hookline-*.tar.gz
 train_lenet unpacked/bin/hookline unpacked/share/hookline/configs
 run_example "$scratch/unpacked" custom_hook 'no progress' "$scratch/unpacked/bin/hookline" train config.json
+for check in "${checks[@]}"; do wait "$check"; done
 
 if [ "${1:-}" != --quick ]; then
   say "FetchContent from the last commit"
@@ -79,7 +90,7 @@ FetchContent_MakeAvailable(hookline)
 hookline_add_plugin(stop_on_plateau stop_on_plateau.cpp)
 CMAKE
   rm -rf fetching/build
-  "$cmake" -S fetching -B fetching/build -G Ninja "${cmake_options[@]}" >/dev/null
+  "$cmake" -S fetching -B fetching/build -G Ninja "${cmake_options[@]}" -DHOOKLINE_UNITY=OFF >/dev/null
   build_dir=fetching/build build
   fetched=$scratch/fetching/build/_deps
   train_lenet "$fetched/hookline-build/bin/hookline" "$fetched/hookline-src/configs"

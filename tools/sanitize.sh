@@ -9,7 +9,7 @@ case ${1:-} in
   thread) checks=thread ;;
   *) die "usage: tools/sanitize.sh address|thread [CTEST OPTION...]" ;;
 esac
-HOOKLINE_UNITY=${HOOKLINE_UNITY:-ON} use_toolchain
+use_toolchain
 install_dashboards
 build_dir=$root/build-$1
 configure release "-DHOOKLINE_SANITIZE=$checks"

@@ -16,7 +16,7 @@ cmake_options=("-DHOOKLINE_DASHBOARDS_PYTHON=$dashboards/bin/python")
 
 debian_libraries=(nlohmann-json3-dev libspdlog-dev libboost-dev libcli11-dev libgtest-dev libgmock-dev zlib1g-dev
   libcurl4-openssl-dev libzip-dev libpcre2-dev libopencv-imgproc-dev libopencv-imgcodecs-dev libjpeg-dev libutf8proc-dev
-  libyaml-cpp-dev libssl-dev)
+  libyaml-cpp-dev libssl-dev libarchive-dev rapidjson-dev)
 
 say() { printf '==> %s\n' "$*"; }
 die() {
@@ -69,7 +69,7 @@ use_conda() {
   local prefix=$toolchain/conda has_own_torch=
   local packages=(python=3.12 numpy safetensors cmake ninja ccache gxx=14 clangxx=22 clang-tools=22 compiler-rt=22 lld
     llvm-openmp spdlog nlohmann_json libboost-headers gtest gmock cli11 zlib libcurl libzip pcre2 'libopencv>=4.10'
-    libjpeg-turbo libutf8proc yaml-cpp ruff mypy shellcheck)
+    libjpeg-turbo libutf8proc yaml-cpp libarchive rapidjson ruff mypy shellcheck)
   [ -n "$conda_tool" ] || die "HOOKLINE_ROUTE=conda needs micromamba, mamba or conda on PATH"
   # For a GPU, LibTorch comes from PyTorch's wheel on both routes, which brings NCCL's headers with it.
   if [ -z "${HOOKLINE_LIBTORCH:-}" ] && [ "$cuda" = OFF ]; then
@@ -113,7 +113,7 @@ use_toolchain() {
     *) die "HOOKLINE_ROUTE is '$route'; use conda or debian" ;;
   esac
   cmake_options+=("-DHOOKLINE_CUDA=$cuda" "-DHOOKLINE_WERROR=${HOOKLINE_WERROR:-OFF}"
-    "-DHOOKLINE_UNITY=${HOOKLINE_UNITY:-OFF}")
+    "-DHOOKLINE_UNITY=${HOOKLINE_UNITY:-ON}")
   # Lets ccache keep files that use a precompiled header.
   export CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime
 }

@@ -116,8 +116,8 @@ Config Config::member(std::string_view key, std::string_view type, std::string_v
   }
   if (std::optional<Config> found = lookup(key)) return *found;
   const std::string typed = nearest_spelling(key, unread_keys().keys());
-  if (!typed.empty()) throw ConfigError(concat(where(typed), ": unknown option; did you mean ", in_quotes(key), "?"));
-  throw ConfigError(concat(where(key), ": this option is required; add it"));
+  if (!typed.empty()) locate(typed).fail("unknown option; did you mean ", in_quotes(key), "?");
+  locate(key).fail("this option is required; add it");
 }
 
 std::string Config::choice(std::string_view key, const std::vector<std::string>& words) const {
@@ -170,12 +170,11 @@ Value::Kind Config::kind() const { return node_->kind; }
 void Config::require(bool holds, std::string_view key, std::string_view requirement) const {
   if (holds || is_probe()) return;
   const ConfigNode::Ptr* child = node_->children.find(key);
-  if (child == nullptr) throw ConfigError(concat(where(key), ": ", requirement));
-  throw ConfigError(concat(where(key), ": ", requirement, " (got ", to_json((*child)->to_value()).substr(0, 200), ")",
-                           (*child)->note));
+  if (child == nullptr) locate(key).fail(requirement);
+  locate(key).fail(requirement, " (got ", to_json((*child)->to_value()).substr(0, 200), ")", (*child)->note);
 }
 
-void Config::fail(std::string_view problem) const { throw ConfigError(concat(where(), ": ", problem, node_->note)); }
+void Config::fail(std::string_view problem) const { locate().fail(problem, node_->note); }
 
 void Config::reject_unread(std::string_view owner) const {
   for (const auto& [key, child] : node_->children) {
@@ -206,11 +205,12 @@ OrderedMap<std::string> Config::unread_keys() const {
   return unread;
 }
 
-std::string Config::where(std::string_view key) const {
-  if (const ConfigNode::Ptr* child = key.empty() ? nullptr : node_->children.find(key)) return Config(*child).where();
-  const std::string path = node_->path_of(key);
-  return path.empty() ? node_->origin->name : node_->origin->name + ": " + path;
+Location Config::locate(std::string_view key) const {
+  if (const ConfigNode::Ptr* child = key.empty() ? nullptr : node_->children.find(key)) return Config(*child).locate();
+  return {node_->origin->name, node_->path_of(key)};
 }
+
+std::string Config::where(std::string_view key) const { return locate(key).text(); }
 
 std::filesystem::path Config::file() const { return node_->origin->is_file ? node_->origin->name : ""; }
 

@@ -84,9 +84,9 @@ void warn_of_late_variables(const Config& config) {
     if (child->is_read) visit(*child);
   }
   for (const auto& [name, use] : late) {
-    log_warning(config.where(name), ": has no effect, here or upstream, on ", join(use.paths, ", ", 6), ", as ",
-                use.file, " has already used its own ", name, " there; set ", use.paths.size() > 1 ? "those" : "that",
-                " too");
+    config.locate(name).warn("has no effect, here or upstream, on ", join(use.paths, ", ", 6), ", as ", use.file,
+                             " has already used its own ", name, " there; set ",
+                             use.paths.size() > 1 ? "those" : "that", " too");
   }
 }
 

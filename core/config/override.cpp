@@ -145,7 +145,9 @@ void Config::override_with(std::string_view assignment) {
   constexpr std::string_view kDelete = "._delete_";
   if (!path.ends_with(kDelete)) {
     set(path, value, origin);
-    find_node(node_, path)->keep_spellings(parse_value(assignment.substr(equals + 1), 0, true));
+    const ConfigNode::Ptr node = find_node(node_, path);
+    node->keep_spellings(parse_value(assignment.substr(equals + 1), 0, true));
+    node->children.erase("_delete_");  // A value replaces the old one anyway.
   } else if (from(value, concat(origin, ": ", path)).as<bool>()) {
     // As upstream, the dict's other overrides hold, wherever this one stands among them.
     const std::string_view dict_path = path.substr(0, path.size() - kDelete.size());

@@ -17,6 +17,11 @@ struct StepTransform final : Transform {
     sample.set("inputs", tensor_of(picture, form));
   }
 
+  bool supports(FieldRole role) const override {
+    return role == FieldRole::other ||
+           (!step->traits().has_foreign_step && (role != FieldRole::boxes || !step->traits().warps));
+  }
+
   std::shared_ptr<const ImageStep> step;
 };
 
@@ -97,7 +102,7 @@ void add_image_step(Registry<Transform>& registry, const std::string& name,
 ImageStep build_image_step(const Config& config, const Registries& registries) {
   const std::shared_ptr<const Transform> transform = registries.transforms.build(config);
   if (const std::shared_ptr<const ImageStep> step = image_step_of(*transform)) return *step;
-  return ImageStep([transform](Picture& picture, Random& random) {
+  return ImageStep({.has_foreign_step = true}, [transform](Picture& picture, Random& random) {
     ImageForm form;
     const at::Tensor before = tensor_of(picture, form);
     Sample sample{{"inputs", before}};

@@ -16,6 +16,8 @@ struct ImageForm {
   void follow(const at::Tensor& before, const Sample& sample);
 
   bool is_channels_first = false;
+  /// Its height and width have changed places, which masks and boxes do not follow.
+  bool is_transposed = false;
   /// Unless they are bytes.
   Levels levels = Levels::unknown;
 };
@@ -29,6 +31,8 @@ class AxesStep : public Transform {
     ImageForm form = ImageForm::of(sample);
     move_axes(sample, form);
   }
+
+  bool supports(FieldRole /*role*/) const final { return true; }
 
   virtual void move_axes(Sample& sample, ImageForm& form) const = 0;
   virtual Kind kind() const = 0;

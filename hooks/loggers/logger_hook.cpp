@@ -24,7 +24,7 @@ LoggerHook::LoggerHook(const Config& config)
       logs_largest_lr_(config.get("largest_lr", false)),
       follows_mmengine_(config.choice("dialect", {"mmcv", "mmengine"}) == "mmengine") {
   if (config.get("reset_flag", false))
-    log_warning(config.where("reset_flag"), ": has no effect; each logger has its own averages");
+    config.locate("reset_flag").warn("has no effect; each logger has its own averages");
   config.require(interval_ >= 1, "interval", "must be at least 1");
 }
 

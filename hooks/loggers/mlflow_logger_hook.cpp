@@ -18,7 +18,7 @@ MlflowLoggerHook::MlflowLoggerHook(const Config& config)
   config.require(server_.starts_with("http://") || server_.starts_with("https://"), "tracking_uri",
                  "set it, or MLFLOW_TRACKING_URI, to the http or https address of a server");
   if (config.get("log_model", false))
-    log_warning(config.where("log_model"), ": has no effect; checkpoints stay in the work folder");
+    config.locate("log_model").warn("has no effect; checkpoints stay in the work folder");
 }
 
 void MlflowLoggerHook::serialize(State& state) {

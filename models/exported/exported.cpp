@@ -54,31 +54,45 @@ class ExportedModel final : public Model {
  public:
   struct Options : ExportOptions {
     explicit Options(const Config& config)
-        : ExportOptions(config), predictions(config.get<std::string>("predictions", "logits")) {}
+        : ExportOptions(config),
+          predictions(config.get<std::string>("predictions", "logits")),
+          weight(config.get_optional<std::string>("loss_weight_from")) {
+      config.require(!contains(weight.value_or(""), "loss"), "loss_weight_from", "must name a count, and no loss");
+    }
 
-    /// The output that metrics score.
+    /// The output that metrics score, and the one that the losses are means over.
     std::string predictions;
+    std::optional<std::string> weight;
   };
 
   explicit ExportedModel(const Options& options) : options_(options), export_(options.file, *this) {}
 
   /// Of the outputs, the losses and any other single numbers, which are logged.
-  Losses loss(const Batch& batch) override {
+  LossOutputs loss_and_outputs(const Batch& batch) override {
     const TensorMap outputs = export_.run(batch);
-    Losses losses;
+    LossOutputs sorted;
     bool has_loss = false;
     for (const auto& [name, output] : outputs) {
       has_loss = has_loss || contains(name, "loss");
-      if (contains(name, "loss") || output.dim() == 0) losses.set(name, output);
+      (contains(name, "loss") || output.dim() == 0 ? sorted.losses : sorted.tensors).set(name, output);
+      if (name == options_.weight) sorted.weight = output;
     }
-    if (has_loss) return losses;
+    if (options_.weight && !sorted.weight.defined()) {
+      throw Error(concat(options_.file, " has no output ", in_quotes(*options_.weight),
+                         "; set the model's loss_weight_from to one of ", join(outputs.keys())));
+    }
+    if (has_loss) return sorted;
     throw Error(concat(options_.file, ": no output has \"loss\" in its name (", join(outputs.keys()),
                        "); export it with a loss, or use it as an ExportedBackbone"));
   }
 
-  at::Tensor predict(const Batch& batch) override {
+  TensorMap predict_outputs(const Batch& batch) override {
     const TensorMap outputs = export_.run(batch);
-    if (outputs.contains(options_.predictions)) return outputs.at(options_.predictions);
+    if (outputs.contains(options_.predictions)) {
+      TensorMap ordered{{options_.predictions, {}}};
+      for (const auto& [name, output] : outputs) ordered.set(name, output);
+      return ordered;
+    }
     throw Error(concat(options_.file, " has no output ", in_quotes(options_.predictions),
                        " for the metrics; set the model's predictions to one of ", join(outputs.keys())));
   }

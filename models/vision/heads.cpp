@@ -32,13 +32,23 @@ class ClsHead : public Head {
 
   explicit ClsHead(const Options& options) : Head(options.initializer), options_(options) {}
 
-  Losses loss(const at::Tensor& features, const at::Tensor& labels) override {
+  Losses loss(const at::Tensor& features, const at::Tensor& labels) final {
+    return loss_and_outputs(features, labels).losses;
+  }
+  at::Tensor predict(const at::Tensor& features) final { return predict_outputs(features).at("predictions"); }
+
+  LossOutputs loss_and_outputs(const at::Tensor& features, const at::Tensor& labels) override {
     return losses_of(score(pooled(features)), labels, "loss");
   }
 
-  at::Tensor predict(const at::Tensor& features) override { return score(pooled(features)).softmax(1, at::kFloat); }
+  TensorMap predict_outputs(const at::Tensor& features) final {
+    const at::Tensor logits = score(pooled(features));
+    return {{"predictions", probabilities_of(logits)}, {"logits", logits}};
+  }
 
  protected:
+  virtual at::Tensor probabilities_of(const at::Tensor& logits) const { return logits.softmax(1, at::kFloat); }
+
   virtual at::Tensor score(const at::Tensor& features) const {
     if (features.dim() >= 2) return features;
     throw Error(concat("ClsHead takes a row of class scores for each sample, and got a batch of shape ",
@@ -49,7 +59,7 @@ class ClsHead : public Head {
     return options_.pools ? average_positions(features) : features;
   }
 
-  Losses losses_of(const at::Tensor& scores, const at::Tensor& labels, const char* name) const {
+  LossOutputs losses_of(const at::Tensor& scores, const at::Tensor& labels, const char* name) const {
     Losses losses;
     for (const int64_t k : options_.topk) {
       if (!options_.logs_accuracy || are_soft_labels(labels, scores)) break;
@@ -59,7 +69,7 @@ class ClsHead : public Head {
       losses.set(key, hits * (100.0 / static_cast<double>(scores.size(0))));
     }
     losses.set(name, options_.loss->compute(scores, labels));
-    return losses;
+    return {losses, {{"logits", scores}}};
   }
 
  private:
@@ -136,7 +146,8 @@ class MultiLabelLinearClsHead final : public LinearClsHead {
 
   explicit MultiLabelLinearClsHead(const Options& options) : LinearClsHead(options) {}
 
-  at::Tensor predict(const at::Tensor& features) override { return score(pooled(features)).to(at::kFloat).sigmoid(); }
+ protected:
+  at::Tensor probabilities_of(const at::Tensor& logits) const override { return logits.to(at::kFloat).sigmoid(); }
 };
 
 /// ViT's head. DeiT's has a second classifier for the distillation token, and averages the two.
@@ -210,11 +221,11 @@ class GreedyHashHead final : public WeightedHead {
         classifier_(add_linear(*this, "fc", options.bits, options.classes)),
         alpha_(options.alpha) {}
 
-  Losses loss(const at::Tensor& features, const at::Tensor& labels) override {
+  LossOutputs loss_and_outputs(const at::Tensor& features, const at::Tensor& labels) override {
     const at::Tensor values = hash_(checked(pooled(features)));
-    Losses losses = losses_of(classify(values), labels, "loss_cls");
-    losses.set("loss_hash", alpha_ * (values.to(at::kFloat).abs() - 1).abs().pow(3).mean());
-    return losses;
+    LossOutputs outputs = losses_of(classify(values), labels, "loss_cls");
+    outputs.losses.set("loss_hash", alpha_ * (values.to(at::kFloat).abs() - 1).abs().pow(3).mean());
+    return outputs;
   }
 
  protected:

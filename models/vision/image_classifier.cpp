@@ -52,7 +52,7 @@ class ImageClassifier final : public Model {
     for (const auto& [prefix, part] : parts_) part->init_weights();
   }
 
-  Losses loss(const Batch& batch) override {
+  LossOutputs loss_and_outputs(const Batch& batch) override {
     at::Tensor images = images_of(batch);
     at::Tensor labels = field_of(batch, "labels");
     if (is_training() && options_.mixer.is_active()) {
@@ -60,10 +60,23 @@ class ImageClassifier final : public Model {
       if (!count) throw Error("Mixup and CutMix need to know the classes; give num_classes in the augment");
       std::tie(images, labels) = options_.mixer.mix(images, labels, *count);
     }
-    return head_->loss(features_of(images), labels);
+    const TensorMap features = features_of(images);
+    LossOutputs outputs = head_->loss_and_outputs(features.at("features"), labels);
+    for (const auto& [name, tensor] : features) outputs.tensors.set(name, tensor);
+    // After Mixup, a teacher must see what the student saw.
+    outputs.tensors.set("inputs", images);
+    outputs.tensors.set("labels", labels);
+    return outputs;
   }
 
-  at::Tensor predict(const Batch& batch) override { return head_->predict(features_of(images_of(batch))); }
+  TensorMap predict_outputs(const Batch& batch) override {
+    const TensorMap features = features_of(images_of(batch));
+    TensorMap outputs = head_->predict_outputs(features.at("features"));
+    for (const auto& [name, tensor] : features) outputs.set(name, tensor);
+    return outputs;
+  }
+
+  bool is_input(std::string_view field) const override { return field == "inputs"; }
 
   bool prefers_channels_last() const override { return backbone_->prefers_channels_last(); }
 
@@ -105,17 +118,21 @@ class ImageClassifier final : public Model {
   }
 
   at::Tensor images_of(const Batch& batch) const {
-    const at::Tensor& images = field_of(batch, "inputs");
-    if (options_.preprocessor) return (*options_.preprocessor)(images);
+    const at::Tensor& inputs = field_of(batch, "inputs");
+    at::Tensor images = options_.preprocessor ? (*options_.preprocessor)(inputs) : inputs;
     const auto is_double = [](const at::Tensor& tensor) { return tensor.scalar_type() == at::kDouble; };
     if (is_double(images) && std::ranges::any_of(parameters(), is_double)) return images;
     if (images.is_floating_point()) return as_float(images);
     throw Error("the images are integers; put Normalize in the pipeline, or give the model a data_preprocessor");
   }
 
-  at::Tensor features_of(const at::Tensor& images) {
-    const at::Tensor features = backbone_->forward(images);
-    return neck_ ? neck_->forward(features) : features;
+  /// What the head gets, and what the backbone gives.
+  TensorMap features_of(const at::Tensor& images) {
+    const std::vector<at::Tensor> stages = backbone_->forward_stages(images);
+    if (stages.empty()) throw Error("the backbone gave no features");
+    TensorMap features{{"features", neck_ ? neck_->forward(stages.back()) : stages.back()}};
+    for (size_t i = 0; i < stages.size(); ++i) features.set("backbone." + std::to_string(i), stages[i]);
+    return features;
   }
 
   Options options_;

@@ -10,7 +10,7 @@ namespace hookline {
 namespace {
 
 /// Top-k accuracy in percent, under the names `prefix` + k, or for a single k under `name`.
-class Accuracy final : public Metric {
+class Accuracy final : public StatefulMetric {
  public:
   explicit Accuracy(const Config& config)
       : topk_(read_topk(config, {1, 5})),
@@ -22,20 +22,29 @@ class Accuracy final : public Metric {
                    "is for one score; give topk one number, or set prefix instead");
   }
 
-  void add(const at::Tensor& predictions, const Batch& batch) override {
+  void process(const TensorMap& outputs, const Batch& batch) override {
+    const at::Tensor& predictions = outputs.begin()->second;
     const at::Tensor classes = class_indices(batch.at("labels"), predictions);
     for (size_t i = 0; i < topk_.size(); ++i)
       hits_[i] += count_top_k(predictions, classes, topk_[i], threshold_).item<double>();
     samples_ += static_cast<double>(classes.numel());
   }
 
-  bool needs(std::string_view field) const override { return field == "labels"; }
+  Value take_state() override {
+    return Dict{{"hits", at::tensor(std::exchange(hits_, std::vector<double>(topk_.size())), at::kDouble)},
+                {"samples", std::exchange(samples_, 0)}};
+  }
 
-  Scalars finish() override {
+  Scalars compute_metrics(const List& states) const override {
+    at::Tensor hits = at::zeros(std::ssize(topk_), at::kDouble);
+    double samples = 0;
+    for (const Value& state : states) {
+      hits += state.at("hits").tensor();
+      samples += state.at("samples").real();
+    }
     Scalars scores;
-    for (size_t i = 0; i < topk_.size(); ++i)
-      scores.set(name_.value_or(concat(prefix_, topk_[i])), 100 * std::exchange(hits_[i], 0) / samples_);
-    samples_ = 0;
+    for (int64_t i = 0; i < hits.numel(); ++i)
+      scores.set(name_.value_or(concat(prefix_, topk_[i])), 100 * hits[i].item<double>() / samples);
     return scores;
   }
 
@@ -50,7 +59,7 @@ class Accuracy final : public Metric {
 
 /// Precision, recall and F1 in percent, and the count of samples: averaged over the classes, of all classes together,
 /// or for each class. A sample whose best score is not above `thrs` counts as predicting nothing.
-class SingleLabelMetric final : public Metric {
+class SingleLabelMetric final : public StatefulMetric {
  public:
   explicit SingleLabelMetric(const Config& config)
       : items_(config.get<std::vector<std::string>>("items", {"precision", "recall", "f1-score"})),
@@ -67,7 +76,8 @@ class SingleLabelMetric final : public Metric {
     std::ranges::sort(items_, {}, [&](const std::string& item) { return std::ranges::find(known, item); });
   }
 
-  void add(const at::Tensor& predictions, const Batch& batch) override {
+  void process(const TensorMap& outputs, const Batch& batch) override {
+    const at::Tensor& predictions = outputs.begin()->second;
     const int64_t classes = predictions.size(-1);
     if (classes != classes_.value_or(classes))
       throw Error(concat("the metric's num_classes is not the model's ", classes, "; remove it"));
@@ -79,10 +89,11 @@ class SingleLabelMetric final : public Metric {
     counts_ = counts_.defined() ? counts_ + counts : counts;
   }
 
-  bool needs(std::string_view field) const override { return field == "labels"; }
+  Value take_state() override { return std::exchange(counts_, {}); }
 
-  Scalars finish() override {
-    at::Tensor counts = std::exchange(counts_, {}).to(at::kDouble);
+  Scalars compute_metrics(const List& states) const override {
+    at::Tensor counts = at::zeros({3, 1}, at::kDouble);
+    for (const Value& state : states) counts = state.is_null() ? counts : counts + state.tensor();
     if (average_ == "micro") counts = counts.sum(1, /*keepdim=*/true);
     const at::Tensor precision = 100 * counts[2] / counts[1].clamp_min(1);
     const at::Tensor recall = 100 * counts[2] / counts[0].clamp_min(1);

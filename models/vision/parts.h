@@ -30,6 +30,8 @@ class HOOKLINE_API Backbone : public Part {
   using Part::Part;
 
   virtual at::Tensor forward(const at::Tensor& images) = 0;
+  /// The features of several stages, from the first to the one that `forward` gives. A classifier calls this.
+  virtual std::vector<at::Tensor> forward_stages(const at::Tensor& images) { return {forward(images)}; }
 
   /// See Model.
   virtual bool prefers_channels_last() const { return false; }
@@ -53,6 +55,12 @@ class HOOKLINE_API Head : public Part {
   /// `labels` are classes, or after Mixup or CutMix soft labels.
   virtual Losses loss(const at::Tensor& features, const at::Tensor& labels) = 0;
   virtual at::Tensor predict(const at::Tensor& features) = 0;
+
+  // As in Model. A classifier calls these, so a head that overrides them can show its "logits".
+  virtual LossOutputs loss_and_outputs(const at::Tensor& features, const at::Tensor& labels) {
+    return {loss(features, labels)};
+  }
+  virtual TensorMap predict_outputs(const at::Tensor& features) { return {{"predictions", predict(features)}}; }
 };
 
 /// A head's `loss`.

@@ -17,7 +17,7 @@ Preprocessor::Preprocessor(const Config& config)
       pad_value_(read_number(config, "pad_value", 0.0)) {
   config.choice("type", {"ClsDataPreprocessor"});
   if (config.get("to_onehot", false))
-    log_warning(config.where("to_onehot"), ": has no effect; the losses make such rows when they need them");
+    config.locate("to_onehot").warn("has no effect; the losses make such rows when they need them");
   config.require(std_.size() == mean_.size() && std::ranges::all_of(std_, [](float spread) { return spread > 0; }),
                  "std", "must have one number above 0 for each of mean's");
 }
@@ -28,7 +28,7 @@ at::Tensor Preprocessor::operator()(const at::Tensor& images) const {
                        " x H x W, got ", images.sizes(),
                        "; end the pipeline with PackInputs, and give a mean for each channel"));
   }
-  at::Tensor result = at::empty_like(images, at::kFloat);
+  at::Tensor result = at::empty_like(images, c10::promoteTypes(images.scalar_type(), at::kFloat));
   // A channel at a time: broadcasting over three channels that lie side by side would loop over three elements.
   for (int64_t channel = 0; channel < images.size(1); ++channel) {
     const at::Tensor plane = result.select(1, channel);

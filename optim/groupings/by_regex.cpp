@@ -18,7 +18,7 @@ class RegexGrouping final : public Grouping {
       if (pattern == "custom_keys" || pattern.ends_with("_mult") || options.kind() != Value::Kind::dict) {
         // Public recipes have such keys. As patterns they match nothing, so upstream trains without them.
         options.value();
-        log_warning(options.where(), ": has no effect here, where keys are patterns; it belongs in paramwise_cfg");
+        options.locate().warn("has no effect here, where keys are patterns; it belongs in paramwise_cfg");
         continue;
       }
       const GroupOptions parsed(options);
@@ -43,7 +43,7 @@ class RegexGrouping final : public Grouping {
         is_used = true;
         if (parameter.value.requires_grad()) rule.second.apply(defaults, group.options);
       }
-      if (!is_used) log_warning(rule.second.config().where(), ": matches no parameter");
+      if (!is_used) rule.second.config().locate().warn("matches no parameter");
     }
     return groups;
   }

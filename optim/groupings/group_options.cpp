@@ -38,7 +38,7 @@ void GroupOptions::apply(const Dict& defaults, Dict& options) const {
     if (base == nullptr || (is_factor && !base->is_number())) {
       std::vector<std::string> known = defaults.keys();
       known.insert(known.end(), {"lr_mult", "decay_mult", "weight_decay_mult"});
-      throw ConfigError(concat(config_.where(key), ": the optimizer has no such option; ", suggest(key, known)));
+      config_.locate(key).fail("the optimizer has no such option; ", suggest(key, known));
     }
     options.set(option, is_factor ? base->real() * read_amount(config_, key) : read_like(*base, config_, key));
   }

@@ -30,10 +30,10 @@ class ParamwiseGrouping final : public Grouping {
         unset_falls_through_(config_.get("unset_falls_through", flat_decay_ || layer_decay_)) {
     config_.require(unset_falls_through_ || !flat_decay_, "unset_falls_through", "must be true with flat_decay_mult");
     if (!config_.get("bypass_duplicate", true)) {
-      log_warning(config_.where("bypass_duplicate"), ": has no effect; a tied parameter is always grouped once");
+      config_.locate("bypass_duplicate").warn("has no effect; a tied parameter is always grouped once");
     }
     if (config_.has("_delete") && config_.get<bool>("_delete")) {
-      log_warning(config_.where("_delete"), ": has no effect, here or upstream; it is a misspelling of _delete_");
+      config_.locate("_delete").warn("has no effect, here or upstream; it is a misspelling of _delete_");
     }
     const Config custom = config_.section("custom_keys");
     for (const std::string& key : custom.keys()) custom_keys_.emplace_back(key, GroupOptions(custom.section(key)));
@@ -54,7 +54,7 @@ class ParamwiseGrouping final : public Grouping {
     for (const auto& entry : custom_keys_) {
       if (std::ranges::any_of(parameters, [&](const Parameter* parameter) { return matches(*parameter, entry.first); }))
         continue;
-      log_warning(entry.second.config().where(), ": matches no parameter");
+      entry.second.config().locate().warn("matches no parameter");
     }
     std::vector<ParamGroup> groups;
     for (Parameter* parameter : parameters) {
@@ -99,8 +99,8 @@ class ParamwiseGrouping final : public Grouping {
   double layer_factor(const Parameter& parameter, const Model& model, double rate) const {
     const std::optional<LayerDepth> depth = model.layer_depth(parameter.name);
     if (!depth) {
-      throw ConfigError(concat(config_.where("layer_decay_rate"), ": the model gives no depth for ", parameter.name,
-                               "; override Model::layer_depth, or use custom_keys"));
+      config_.locate("layer_decay_rate")
+          .fail("the model gives no depth for ", parameter.name, "; override Model::layer_depth, or use custom_keys");
     }
     return std::pow(rate, depth->count - 1 - depth->layer);
   }

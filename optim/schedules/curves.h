@@ -45,7 +45,7 @@ class Floor {
       : value_(config.get_optional<double>(key)),
         ratio_(config.get_optional<double>(key + "_ratio")),
         key_(key),
-        place_(config.where(key)) {
+        place_(config.locate(key)) {
     config.require(value_ ? !ratio_ : ratio_ || !is_required, key, concat("give either ", key, " or ", key, "_ratio"));
     config.require(value_.value_or(0) >= 0, key, "must not be negative");
     config.require(ratio_.value_or(0) >= 0, key + "_ratio", "must not be negative");
@@ -58,7 +58,7 @@ class Floor {
   std::optional<double> value_;
   std::optional<double> ratio_;
   std::string key_;
-  std::string place_;
+  Location place_;
 };
 
 /// One number for all groups, or a list with one for each.
@@ -66,14 +66,13 @@ class PerGroup {
  public:
   PerGroup(const Config& config, std::string_view key, std::optional<double> fallback = {})
       : values_(fallback ? config.get(key, std::vector{*fallback}) : config.get<std::vector<double>>(key)),
-        place_(config.where(key)) {
+        place_(config.locate(key)) {
     config.require(!values_.empty() && std::ranges::min(values_) >= 0, key, "must be numbers that are not negative");
   }
 
   double of(size_t group, size_t groups) const {
     if (values_.size() == 1 || values_.size() == groups) return values_[values_.size() == 1 ? 0 : group];
-    throw ConfigError(
-        concat(place_, ": has ", values_.size(), " values for ", groups, " groups; give one, or one for each"));
+    place_.fail("has ", values_.size(), " values for ", groups, " groups; give one, or one for each");
   }
 
   std::optional<SharedValue> shared() const {
@@ -83,7 +82,7 @@ class PerGroup {
 
  private:
   std::vector<double> values_;
-  std::string place_;
+  Location place_;
 };
 
 /// The periods between warm restarts.

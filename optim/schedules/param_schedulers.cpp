@@ -13,9 +13,9 @@ double follow_cosine(double current, double floor, int64_t step, int64_t length)
   return floor + (current - floor) * half_cosine(ratio_of(step, length)) / half_cosine(ratio_of(step - 1, length));
 }
 
-class Step final : public ParamScheduler {
+class StepScheduler final : public ParamScheduler {
  public:
-  explicit Step(const Config& config)
+  explicit StepScheduler(const Config& config)
       : size_(config.get<double>("step_size")), gamma_(read_at_least_0(config, "gamma", 0.1)) {
     config.require(size_ > 0, "step_size", "must be above 0");
   }
@@ -93,10 +93,10 @@ class Linear final : public ParamScheduler {
   double last_;
 };
 
-class Poly final : public ParamScheduler {
+class PolyScheduler final : public ParamScheduler {
  public:
-  explicit Poly(const Config& config)
-      : floor_{config.where("eta_min"), read_at_least_0(config, "eta_min", 0)}, power_(config.get("power", 1.0)) {}
+  explicit PolyScheduler(const Config& config)
+      : floor_{config.locate("eta_min"), read_at_least_0(config, "eta_min", 0)}, power_(config.get("power", 1.0)) {}
 
   double next(double current, const SchedulerStep& now) const override {
     const int64_t left = now.steps - 1 - now.step;
@@ -113,9 +113,9 @@ class Poly final : public ParamScheduler {
 
 /// With `kSparesZero`, a group that was configured with 0 stays there.
 template <bool kSparesZero>
-class CosineAnnealing final : public ParamScheduler {
+class CosineAnnealingScheduler final : public ParamScheduler {
  public:
-  explicit CosineAnnealing(const Config& config)
+  explicit CosineAnnealingScheduler(const Config& config)
       : length_(config.get_optional<int>("T_max").value_or(0)), floor_(config, "eta_min", /*is_required=*/false) {
     config.require(length_ >= 0, "T_max", "must not be negative");
   }
@@ -139,9 +139,9 @@ class CosineAnnealing final : public ParamScheduler {
   Floor floor_;
 };
 
-class CosineRestart final : public ParamScheduler {
+class CosineRestartScheduler final : public ParamScheduler {
  public:
-  explicit CosineRestart(const Config& config) : restarts_(config), floor_(config, "eta_min") {}
+  explicit CosineRestartScheduler(const Config& config) : restarts_(config), floor_(config, "eta_min") {}
 
   double next(double current, const SchedulerStep& now) const override {
     const auto [period, offset, weight] = restarts_.locate(now.step, now.scale);
@@ -173,7 +173,7 @@ class OneCycle final : public ParamScheduler {
 class ReduceOnPlateau final : public ParamScheduler {
  public:
   explicit ReduceOnPlateau(const Config& config)
-      : place_(config.where("monitor")),
+      : place_(config.locate("monitor")),
         metric_(config.get<std::string>("monitor", "loss")),
         sign_(config.choice("rule", {"less", "greater"}) == "less" ? -1 : 1),
         factor_(read_fraction(config, "factor", 0.1)),
@@ -193,7 +193,7 @@ class ReduceOnPlateau final : public ParamScheduler {
   bool sees_plateau(const Scalars& metrics) override {
     const double* score = metrics.find(metric_);
     if (score == nullptr)
-      throw Error(concat(place_,
+      throw Error(concat(place_.text(),
                          ": the validation has no such metric; name one, with the rule \"greater\" if it is a score: ",
                          suggest(metric_, metrics.keys())));
     const double margin = threshold_ * (is_relative_ ? best_.value_or(0) : 1);
@@ -217,14 +217,13 @@ class ReduceOnPlateau final : public ParamScheduler {
     double sign = sign_;
     state("best", best_)("stale", stale_)("resting", resting_)("monitor", metric)("sign", sign);
     if (metric == metric_ && sign == sign_) return;
-    log_warning(place_, ": the checkpoint's run watched ", metric, sign > 0 ? " rise" : " fall",
-                ", so a new best begins");
+    place_.warn("the checkpoint's run watched ", metric, sign > 0 ? " rise" : " fall", ", so a new best begins");
     best_.reset();
     stale_ = resting_ = 0;
   }
 
  private:
-  std::string place_;
+  Location place_;
   std::string metric_;
   double sign_;
   double factor_;
@@ -260,18 +259,18 @@ void add_family(Registry<ParamScheduler>& registry, const std::string& curve) {
 }  // namespace
 
 void add_param_schedulers(Registry<ParamScheduler>& registry) {
-  add_family<Step>(registry, "Step");
+  add_family<StepScheduler>(registry, "Step");
   add_family<MultiStep>(registry, "MultiStep");
   add_family<Constant>(registry, "Constant");
   add_family<Exponential>(registry, "Exponential");
   add_family<Linear>(registry, "Linear");
-  add_family<Poly>(registry, "Poly");
-  add_family<CosineAnnealing<false>>(registry, "CosineAnnealing");
-  add_family<CosineRestart>(registry, "CosineRestart");
+  add_family<PolyScheduler>(registry, "Poly");
+  add_family<CosineAnnealingScheduler<false>>(registry, "CosineAnnealing");
+  add_family<CosineRestartScheduler>(registry, "CosineRestart");
   add_family<ReduceOnPlateau>(registry, "ReduceOnPlateau");
   add_for<OneCycle>(registry, "OneCycleLR", "lr");
   add_for<OneCycle>(registry, "OneCycleParamScheduler");
-  add_for<CosineAnnealing<true>>(registry, "CosineAnnealingWeightDecay", "weight_decay");
+  add_for<CosineAnnealingScheduler<true>>(registry, "CosineAnnealingWeightDecay", "weight_decay");
 }
 
 }  // namespace hookline

@@ -25,7 +25,7 @@ class Step final : public Schedule {
       : steps_(config.get<std::vector<int64_t>>("step")),
         is_periodic_(config.get<Config>("step").kind() != Value::Kind::list),
         gamma_(read_at_least_0(config, "gamma", kQuantity == Of::lr ? 0.1 : 0.5)),
-        floor_{config.where(floor_key(kQuantity)), config.get_optional<double>(floor_key(kQuantity)).value_or(0)} {
+        floor_{config.locate(floor_key(kQuantity)), config.get_optional<double>(floor_key(kQuantity)).value_or(0)} {
     config.require(std::ranges::all_of(steps_, [](int64_t step) { return step > 0; }), "step", "must be above 0");
   }
 
@@ -72,7 +72,7 @@ class Inv final : public Schedule {
 class Poly final : public Schedule {
  public:
   explicit Poly(const Config& config)
-      : power_(config.get("power", 1.0)), floor_{config.where("min_lr"), read_at_least_0(config, "min_lr", 0)} {}
+      : power_(config.get("power", 1.0)), floor_{config.locate("min_lr"), read_at_least_0(config, "min_lr", 0)} {}
 
   double rate(double initial, const ScheduleContext& now) const override {
     return floor_.value + (initial - floor_.value) * std::pow(std::max(0.0, 1 - now.fraction()), power_);

@@ -49,7 +49,7 @@ Config translate_mmengine_dataset(Config dataset) {
     const Value type = dataset.peek().get("type");
     if (type == Value("CustomDataset") || type == Value("ImageNet") || type == Value("ImageNet21k") ||
         type == Value("CUB"))
-      log_warning(dataset.where("pipeline"), ": is missing; most models need one with Resize and PackInputs");
+      dataset.locate("pipeline").warn("is missing; most models need one with Resize and PackInputs");
     return dataset;
   }
   Steps steps;
@@ -111,7 +111,7 @@ Config translate_easycv_step(const Config& step, bool is_divided) {
   if (type == "Normalize") return translate_torchvision_normalize(step);
   if (is_erasing && is_divided) return translate_torchvision_erasing(step);
   if (is_erasing || type == "AutoAugment")
-    log_warning(step.where(), ": this is run as MM", type, " here, which differs from torchvision's; write that");
+    step.locate().warn("this is run as MM", type, " here, which differs from torchvision's; write that");
   const char* backend = is_divided ? "torch" : "pillow";
   if (type == "Resize" && step.get<Steps>("size").size() == 1)
     return retyped(with_filter(step, backend), "ResizeEdge").with("scale", step.get<Steps>("size").front());

@@ -33,7 +33,7 @@ void note_keys_of_other_toolbox(const Config& config, const std::string& dialect
     for (const char* key : keys) {
       const Value value = section.peek().get(key);
       if (value.is_null() || value == Value(false)) continue;
-      log_info(section.where(key), ": takes effect here, though ", is_easycv ? "EasyCV" : "mmcls", " never reads it");
+      section.locate(key).note("takes effect here, though ", is_easycv ? "EasyCV" : "mmcls", " never reads it");
     }
   };
   if (!is_easycv) return note(config, {"sync_bn", "broadcast_buffers", "model_wrapper_cfg"});
@@ -43,7 +43,7 @@ void note_keys_of_other_toolbox(const Config& config, const std::string& dialect
   const Config data = config.unread("data");
   note(data, {"train_dataloader", "val_dataloader"});
   if (data.peek().get("shuffle") == Value(false))
-    log_info(data.where("shuffle"), ": takes effect here, though EasyCV reads only data.train.shuffle");
+    data.locate("shuffle").note("takes effect here, though EasyCV reads only data.train.shuffle");
 }
 
 void require_training_sections(const Config& config) {
@@ -51,16 +51,15 @@ void require_training_sections(const Config& config) {
   const Value all = config.peek();
   if (!all.get("data").get("train").is_null()) return;
   if (!config.has("data") && !config.has("test_dataloader") && !config.has("val_dataloader")) return;
-  throw ConfigError(
-      config.where() +
-      ": has neither training data nor an optimizer; add them, or use `hookline test` or `hookline predict`");
+  config.locate().fail(
+      "has neither training data nor an optimizer; add them, or use `hookline test` or `hookline predict`");
 }
 
 Config translate_runner(const Config& config, const RecipeSpec& spec) {
   if (!config.has("runner") && !config.has("total_epochs")) {
-    throw ConfigError(config.where("runner") +
-                      ": the length of the run is missing; add total_epochs, or "
-                      "\"runner\": {\"type\": \"EpochBasedRunner\", \"max_epochs\": N}");
+    config.locate("runner").fail(
+        "the length of the run is missing; add total_epochs, or "
+        "\"runner\": {\"type\": \"EpochBasedRunner\", \"max_epochs\": N}");
   }
   if (spec.follows_toolbox && spec.dialect == "easycv" && config.has("runner") && config.has("total_epochs")) {
     return translate_runner(ignore_option(config, "runner", "has no effect, here or in EasyCV; set total_epochs"),
@@ -70,7 +69,7 @@ Config translate_runner(const Config& config, const RecipeSpec& spec) {
   if (!config.has("total_epochs")) return runner;
   const auto total = config.get<Config>("total_epochs");
   if (!config.has("runner")) return runner.with("max_epochs", total);
-  if (total.value() != runner.peek().get("max_epochs")) log_warning(total.where(), ": has no effect, as runner is set");
+  if (total.value() != runner.peek().get("max_epochs")) total.locate().warn("has no effect, as runner is set");
   return runner;
 }
 
@@ -127,7 +126,7 @@ void translate_optimizers(const Config& config, RecipeSpec& spec) {
 }
 
 Config ignore_option(const Config& config, const std::string& key, std::string_view reason) {
-  if (!config.get<Value>(key, nullptr).is_null()) log_warning(config.where(key), ": ", reason);
+  if (!config.get<Value>(key, nullptr).is_null()) config.locate(key).warn(reason);
   return config.without(key);
 }
 
@@ -163,7 +162,7 @@ Config lift_settings(const Config& config, const std::string& dialect) {
 }
 
 RecipeSpec translate(const Config& config, const std::string& dialect, const TranslationOptions& options) {
-  RecipeSpec spec{.dialect = dialect};
+  RecipeSpec spec{.dialect = dialect, .registries = options.registries};
   // A recipe does not name its toolbox. The type of its model does.
   spec.follows_toolbox =
       config.peek().get("model").get("type") == Value(dialect == "easycv" ? "Classification" : "ImageClassifier");

@@ -45,6 +45,7 @@ struct EvalSpec {
 /// A part whose translation has failed is left empty.
 struct RecipeSpec {
   std::string dialect;
+  const Registries* registries = nullptr;
   std::optional<Config> model;
   std::optional<Config> runner;
   std::vector<OptimizerSpec> optimizers;
@@ -102,6 +103,19 @@ Config renamed(const Config& config, const char* theirs, const char* ours);
 inline Config retyped(const Config& config, const char* type) {
   config.get_optional<Value>("type");
   return config.with("type", Config::from(type));
+}
+
+/// Whether the dict's `type` is registered.
+template <class T>
+bool names_one_of(const Config& config, const Registry<T>& registry) {
+  const Value type = config.peek().get("type");
+  return type.is(Value::Kind::text) && registry.contains(type.text());
+}
+
+/// For an optimizer hook of the user's, when --fp16 or the fp16 key asks for it.
+inline Config with_mixed_precision(const Config& hook) {
+  hook.require(hook.get("mixed_precision", true), "mixed_precision", "contradicts --fp16 or the fp16 key; remove one");
+  return hook.with_default("mixed_precision", true);
 }
 
 /// Warns if the config sets the option, and returns a view without it.

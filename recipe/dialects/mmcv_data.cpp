@@ -19,7 +19,9 @@ Config overlay_loader_options(Config loader, const Config& from) {
                                           {"shuffle", "shuffle"},
                                           {"drop_last", "drop_last"},
                                           {"pin_memory", "pin_memory"},
-                                          {"prefetch_factor", "prefetch_factor"}};
+                                          {"prefetch_factor", "prefetch_factor"},
+                                          {"batch_sampler", "batch_sampler"},
+                                          {"collate_fn", "collate_fn"}};
   from.require(!from.has("samples_per_gpu") || !from.has("imgs_per_gpu"), "samples_per_gpu",
                "imgs_per_gpu is set too; keep one of them");
   for (const auto& [theirs, ours] : our_names) {
@@ -30,10 +32,11 @@ Config overlay_loader_options(Config loader, const Config& from) {
 }
 
 /// mmcls names the sampler at the top, and EasyCV has a switch for it.
-Config with_repeats(const Config& loader, const Config& config, const Config& data) {
+Config with_sampler(const Config& loader, const Config& config, const Config& data, const Registries& registries) {
   if (data.get("use_repeated_augment_sampler", false))
     return loader.with_default("repeats", 3).with_default("length_multiple", 256);
   const Config sampler = config.section("sampler");
+  if (names_one_of(sampler, registries.samplers)) return loader.with("sampler", sampler);
   const bool repeats = sampler.choice("type", {"DistributedSampler", "RepeatAugSampler"}) == "RepeatAugSampler";
   Config result = loader;
   if (repeats) {
@@ -52,8 +55,9 @@ class DataSection {
         tests_(tests),
         shared_(overlay_loader_options({}, data_)) {}
 
-  DataSpec for_training(const Config& config) const {
-    const Config loader = with_repeats(shared_.with_default("drop_last", dialect_ == "easycv"), config, data_);
+  DataSpec for_training(const Config& config, const Registries& registries) const {
+    const Config loader =
+        with_sampler(shared_.with_default("drop_last", dialect_ == "easycv"), config, data_, registries);
     return describe(data_.get<Config>("train"), loader, "train_dataloader");
   }
 
@@ -62,7 +66,7 @@ class DataSection {
     const auto train = data_.get<Config>("train");
     if (!train.has("pipeline")) return for_evaluation();
     const Config val = data_.get<Config>("val").with("pipeline", train.unread("pipeline"));
-    return {for_evaluation(val).dataset, training.loader};
+    return {for_evaluation(val).dataset, training.loader.without("sampler")};
   }
 
   /// The default is `val`, or in a test `test` if there is one.
@@ -81,8 +85,9 @@ class DataSection {
     const Config section = data_.section(overrides);
     // EasyCV keeps a loader's options among those of its dataset.
     const auto [rest, inline_options] = split_off(dataset, {"shuffle", "imgs_per_gpu", "workers_per_gpu"});
-    const Config loader = overlay_loader_options(overlay_loader_options(defaults, section), inline_options);
-    section.reject_unread(overrides);
+    Config loader = overlay_loader_options(overlay_loader_options(defaults, section), inline_options);
+    if (const auto sampler = section.get_optional<Config>("sampler")) loader = loader.with("sampler", *sampler);
+    section.without("sampler").without("batch_sampler").without("collate_fn").reject_unread(overrides);
     if (!loader.has("batch_size")) data_.get<int>(dialect_ == "easycv" ? "imgs_per_gpu" : "samples_per_gpu");
     return {translate_dataset(rest, dialect_), loader};
   }
@@ -204,7 +209,7 @@ void add_easycv_evaluations(const Config& config, const std::optional<DataSectio
   }
   for (const Config& pipeline : config.get<std::vector<Config>>("eval_pipelines")) {
     attempt([&] { pipeline.choice("mode", {"test"}); });
-    if (!pipeline.get("dist_eval", true)) log_warning(pipeline.where("dist_eval"), ": ", kRanksShare);
+    if (!pipeline.get("dist_eval", true)) pipeline.locate("dist_eval").warn(kRanksShare);
     std::optional<Config> own_data = pipeline.get_optional<Config>("data");
     if (!own_data && is_easycv && data) own_data = data->config().get_optional<Config>("val");  // In a test too.
     EvalSpec evaluation{.hook = hook};
@@ -243,16 +248,16 @@ void translate_data(const Config& config, const TranslationOptions& options, Rec
   if (options.evaluates || options.tests) attempt([&] { translate_evaluations(config, data, spec); });
   if (options.tests && spec.evaluations.empty()) add_mmcv_evaluation(config, data, spec);
   if (!data || options.tests) return;
-  attempt([&] { spec.train_data = data->for_training(config); });
+  attempt([&] { spec.train_data = data->for_training(config, *spec.registries); });
   if (options.has_val_phase) {
     const bool is_mmcls = spec.follows_toolbox && spec.dialect == "mmcv" && spec.train_data;
     if (is_mmcls && config.peek().at("workflow").list().front().list().front() == Value("val"))
-      log_info(config.where("workflow"), ": trains on data.train, though mmcls swaps the datasets if val comes first");
+      config.locate("workflow").note("trains on data.train, though mmcls swaps the datasets if val comes first");
     attempt(
         [&] { spec.val_data = is_mmcls ? data->for_val_phase_of_mmcls(*spec.train_data) : data->for_evaluation(); });
   }
-  const auto [rest, datasets] =
-      split_off(data->config(), {"train", "val", "test", "train_dataloader", "val_dataloader", "test_dataloader"});
+  const auto [rest, datasets] = split_off(data->config(), {"train", "val", "test", "train_dataloader", "val_dataloader",
+                                                           "test_dataloader", "batch_sampler", "collate_fn"});
   rest.reject_unread("data");
 }
 

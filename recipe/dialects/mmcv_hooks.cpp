@@ -11,10 +11,11 @@ namespace {
 Config translate_optimizer_hook(const Config& config, bool wants_mixed_precision) {
   Config hook = config.section("optimizer_config");
   const auto type = hook.get_optional<std::string>("type").value_or("OptimizerHook");
+  hook.get_optional<bool>("mixed_precision");  // A resolved config has it for any hook of the user's.
   const bool has_fp16_key = config.has("fp16");
   if (!wants_mixed_precision && !has_fp16_key) {
     for (const char* key : {"loss_scale", "opt_level"}) {
-      hook.require(type != "OptimizerHook" || hook.peek().get(key).is_null(), key,
+      hook.require(type != "OptimizerHook" || hook.has("mixed_precision") || !hook.has(key), key,
                    "unknown option of OptimizerHook; add --fp16, or set type to AMPFP16OptimizerHook");
     }
     return hook.with_default("type", type);
@@ -30,10 +31,7 @@ Config translate_optimizer_hook(const Config& config, bool wants_mixed_precision
   }
   if (type == "GradientCumulativeOptimizerHook")
     return hook.with("type", Config::from("GradientCumulativeFp16OptimizerHook"));
-  hook.require(contains(to_lower(type), "fp16") || contains(type, "AMP"), "type",
-               "mixed precision was asked for, and this hook has no such form; name a subclass of AMPFP16OptimizerHook "
-               "and leave out --fp16 and the fp16 key");
-  return hook;
+  return with_mixed_precision(hook);
 }
 
 void add_loggers(const Config& config, RecipeSpec& spec) {
@@ -46,7 +44,7 @@ void add_loggers(const Config& config, RecipeSpec& spec) {
   for (const char* key : {"by_epoch", "ignore_last"}) {
     if (!section.get_optional<bool>(key)) continue;
     shared.emplace_back(key);
-    if (spec.follows_toolbox) log_info(section.where(key), ": takes effect here, though mmcv reads it only in a hook");
+    if (spec.follows_toolbox) section.locate(key).note("takes effect here, though mmcv reads it only in a hook");
   }
   for (Config logger : defaults.get<std::vector<Config>>("hooks")) {
     for (const std::string& key : shared) {
@@ -54,7 +52,7 @@ void add_loggers(const Config& config, RecipeSpec& spec) {
     }
     if (spec.dialect == "easycv") logger = logger.with_default("largest_lr", true);
     if (logger.peek().get("type") == Value("TensorboardLoggerHookV2")) {
-      log_info(logger.where("type"), ": logs numbers, and no pictures");
+      logger.locate("type").note("logs numbers, and no pictures");
       logger = logger.with("type", Config::from("TensorboardLoggerHook"));
     }
     spec.hooks.push_back({logger});
@@ -96,7 +94,7 @@ bool waits_for_an_epoch(const Config& schedule, bool is_momentum) {
 }
 
 void add_schedule(const Config& config, const std::string& key, const char* type, RecipeSpec& spec) {
-  if (!config.has(key)) return;
+  if (!config.get_optional<Config>(key)) return;
   const Config schedule = config.section(key).with_default("type", type);
   if (has_iter_based_runner(spec) && waits_for_an_epoch(schedule, key == "momentum_config")) {
     if (spec.follows_toolbox && spec.dialect == "mmcv") {
@@ -105,7 +103,7 @@ void add_schedule(const Config& config, const std::string& key, const char* type
                     "to false, and give its steps in iterations");
       return;
     }
-    log_info(schedule.where(), ": takes effect here, though mmcv's IterBasedRunner needs by_epoch to be false");
+    schedule.locate().note("takes effect here, though mmcv's IterBasedRunner needs by_epoch to be false");
   }
   spec.hooks.push_back({schedule});
 }
@@ -114,12 +112,12 @@ void add_schedule(const Config& config, const std::string& key, const char* type
 void note_order_of_precise_bn(const Config& hook) {
   const std::optional<Config> priority = hook.get_optional<Config>("priority");
   if (priority && Priority::from(*priority).value() < Priority::NORMAL) return;
-  log_info(hook.where("priority"), ": checkpoints have the precise statistics, as in mmcls only at ABOVE_NORMAL");
+  hook.locate("priority").note("checkpoints have the precise statistics, as in mmcls only at ABOVE_NORMAL");
 }
 
 void add_export(const Config& config, RecipeSpec& spec) {
   if (!config.get_optional<bool>("checkpoint_sync_export").value_or(false)) return;
-  log_info(config.where("checkpoint_sync_export"), ": the export holds the whole config, and not one for a predictor");
+  config.locate("checkpoint_sync_export").note("the export holds the whole config, and not one for a predictor");
   // Without the section, upstream leaves a classifier's neck and head out.
   Config hook =
       config.has("export") ? config.section("export") : config.section("export").with_default("export_neck", false);
@@ -148,10 +146,9 @@ void add_custom_hook(const Config& hook, RecipeSpec& spec) {
   if (type == "VisualizationHook") {
     hook.require(!hook.get("enable", false), "enable", "pictures are not drawn; set this to false");
     hook.value();
-    return log_warning(hook.where(), ": has no effect, as it is not enabled");
+    return hook.locate().warn("has no effect, as it is not enabled");
   }
-  if (type == "DistSamplerSeedHook")
-    return log_warning(hook.where(), ": has no effect; every epoch has its own order anyway");
+  if (type == "DistSamplerSeedHook") return hook.locate().warn("has no effect; every epoch has its own order anyway");
   if (type == "PreciseBNHook" && spec.dialect == "mmcv") hook.attempt([&] { note_order_of_precise_bn(hook); });
   spec.hooks.push_back({type == "EMAHook" ? translate_ema(hook, spec.dialect) : hook});
 }
@@ -173,10 +170,10 @@ void translate_hooks(const Config& config, const TranslationOptions& options, Re
   }
   attempt([&] {
     if (!is_switched_off(config, "optimizer_config")) {
-      // One id for all its forms, so that a run can be resumed in another precision without losing its window.
+      // One id for all its forms, so that a run can be resumed in another precision without losing its gradients.
       spec.hooks.push_back({translate_optimizer_hook(config, options.mixed_precision), "OptimizerHook"});
     } else if (options.mixed_precision || config.has("fp16")) {
-      throw ConfigError(config.where("optimizer_config") + ": mixed precision needs an optimizer hook; set this to {}");
+      config.locate("optimizer_config").fail("mixed precision needs an optimizer hook; set this to {}");
     }
   });
   attempt([&] {

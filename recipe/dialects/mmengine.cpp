@@ -1,4 +1,4 @@
-// mmengine's sections, which stand in for the ones that mmcv and EasyCV share.
+// mmengine's sections, which take the place of the ones that mmcv and EasyCV share.
 
 #include <hookline/core/log.h>
 #include <hookline/core/paths.h>
@@ -57,15 +57,16 @@ void translate_optimizer(const Config& wrapper, const Registries& registries, Re
   spec.optimizers.push_back(entry);
 }
 
-Config translate_optimizer_hook(const Config& wrapper, bool wants_mixed_precision) {
-  const bool is_amp = wrapper.choice("type", {"OptimWrapper", "AmpOptimWrapper"}) == "AmpOptimWrapper";
+Config translate_optimizer_hook(const Config& wrapper, bool wants_mixed_precision, const Registries& registries) {
+  const bool is_own = names_one_of(wrapper, registries.hooks);
+  const bool is_amp = !is_own && wrapper.choice("type", {"OptimWrapper", "AmpOptimWrapper"}) == "AmpOptimWrapper";
   Config hook = wrapper.without("optimizer").without("constructor").without("paramwise_cfg");
   hook = renamed(renamed(hook, "accumulative_counts", "update_interval"), "clip_grad", "grad_clip");
   hook = ignore_option(hook, "use_fsdp", "has no effect; the loss scaler works under FSDP as it is");
+  if (!is_own) hook = retyped(hook, is_amp || wants_mixed_precision ? "AMPFP16OptimizerHook" : "OptimizerHook");
+  if (is_own && wants_mixed_precision) hook = with_mixed_precision(hook);
   // The update comes before every other hook's after_train_iter.
-  return hook.with("type", Config::from(is_amp || wants_mixed_precision ? "AMPFP16OptimizerHook" : "OptimizerHook"))
-      .with_default("flush_last_window", true)
-      .with_default("priority", "HIGHEST");
+  return hook.with_default("flush_last_window", true).with_default("priority", "HIGHEST");
 }
 
 struct Loop {
@@ -93,9 +94,8 @@ Loop translate_loop(const Config& config, RecipeSpec& spec) {
       Config{{"interval", interval}, {"start", (begin + interval - 1) / interval * interval}, {"at_end", is_reached}}};
 }
 
-DataSpec translate_loader(const Config& section, bool is_training) {
-  const auto [rest, parts] = split_off(section, {"dataset", "sampler", "collate_fn"});
-  const Config sampler = parts.section("sampler");
+/// The loader's options for one of mmengine's own samplers.
+Config with_builtin_sampler(const Config& rest, const Config& sampler, bool is_training) {
   const std::string type = sampler.choice("type", {"DefaultSampler", "InfiniteSampler", "RepeatAugSampler"});
   sampler.require(is_training || type == "DefaultSampler", "type", "is for training only; use DefaultSampler");
   sampler.require(sampler.get("round_up", true), "round_up", "must be true, so that the ranks have as many batches");
@@ -104,8 +104,20 @@ DataSpec translate_loader(const Config& section, bool is_training) {
   if (type == "RepeatAugSampler")
     loader = loader.with("repeats", sampler.with_default("num_repeats", 3).get<Config>("num_repeats"));
   sampler.reject_unread("a sampler");
-  parts.section("collate_fn").choice("type", {"default_collate", "pseudo_collate"});
-  parts.section("collate_fn").reject_unread("collate_fn");
+  return loader;
+}
+
+DataSpec translate_loader(const Config& section, bool is_training, const Registries& registries) {
+  const auto [rest, parts] = split_off(section, {"dataset", "sampler", "collate_fn"});
+  const Config sampler = parts.section("sampler");
+  Config loader = names_one_of(sampler, registries.samplers) ? rest.with("sampler", sampler)
+                                                             : with_builtin_sampler(rest, sampler, is_training);
+  if (const Config collate = parts.section("collate_fn"); names_one_of(collate, registries.collate_fns)) {
+    loader = loader.with("collate_fn", collate);
+  } else {
+    collate.choice("type", {"default_collate", "pseudo_collate"});
+    collate.reject_unread("collate_fn");
+  }
   loader = ignore_option(renamed(loader, "num_workers", "workers"), "persistent_workers", kWorkersAreThreads);
   const auto dataset = translate_dataset(parts.get<Config>("dataset"), "mmengine");
   return {is_training ? dataset : dataset.with_default("test_mode", true), loader, /*owns_loader_keys=*/true};
@@ -129,7 +141,7 @@ void translate_validation(const Config& config, const Loop& loop, RecipeSpec& sp
     ignore_option(section, "fp16", "has no effect; validation has the precision of training").reject_unread("val_cfg");
   });
   EvalSpec evaluation{.hook = loop.evaluation, .priority = Priority::LOWEST};
-  attempt([&] { evaluation.data = translate_loader(config.get<Config>("val_dataloader"), false); });
+  attempt([&] { evaluation.data = translate_loader(config.get<Config>("val_dataloader"), false, *spec.registries); });
   attempt([&] {
     for (const Config& metric : config.get<std::vector<Config>>("val_evaluator"))
       evaluation.metrics.push_back(translate_metric(metric, spec));
@@ -214,7 +226,7 @@ void warn_of_other_tests(const Config& config) {
   }
   for (const Config& hook : config.get<std::vector<Config>>("custom_hooks", {})) {
     if (hook.peek().get("evaluate_on_ema") == Value(false))
-      log_warning(hook.where("evaluate_on_ema"), ": has no effect on a test, which measures the average");
+      hook.locate("evaluate_on_ema").warn("has no effect on a test, which measures the average");
   }
 }
 
@@ -228,8 +240,8 @@ Config without_stale_resume_from(const Config& config) {
                          "has no effect, as there is no such file, and mmengine never reads this key; to resume, use "
                          "--resume [FILE]");
   }
-  log_warning(config.where("resume_from"),
-              ": takes effect here, though mmengine never reads this key; remove it to run as mmengine would");
+  config.locate("resume_from")
+      .warn("takes effect here, though mmengine never reads this key; remove it to run as mmengine would");
   return config;
 }
 
@@ -247,7 +259,7 @@ Config lift_mmengine_settings(const Config& config) {
     if (!lifted.has(ours)) {
       lifted = lifted.with(ours, *option);
     } else if (const Config own = lifted.unread(ours); !own.file().empty() && own.peek() != option->peek()) {
-      log_info(own.where(), ": wins over ", theirs, " in mmengine's own section, though mmengine never reads it");
+      own.locate().note("wins over ", theirs, " in mmengine's own section, though mmengine never reads it");
     }
   };
   const Config randomness = config.section("randomness");
@@ -279,13 +291,14 @@ void translate_mmengine(const Config& config, const TranslationOptions& options,
   attempt([&] { translate_optimizer(config.get<Config>("optim_wrapper"), *options.registries, spec); });
   attempt([&] {
     spec.hooks.push_back(
-        {translate_optimizer_hook(config.get<Config>("optim_wrapper"), options.mixed_precision), "OptimizerHook"});
+        {translate_optimizer_hook(config.get<Config>("optim_wrapper"), options.mixed_precision, *spec.registries),
+         "OptimizerHook"});
   });
   if (const std::optional<Config> schedulers = config.get_optional<Config>("param_scheduler")) {
     spec.hooks.push_back({Config{{"type", "ParamSchedulerHook"}}.with("schedulers", *schedulers)});
   }
   attempt([&] { translate_default_hooks(config, loop, spec); });
-  attempt([&] { spec.train_data = translate_loader(config.get<Config>("train_dataloader"), true); });
+  attempt([&] { spec.train_data = translate_loader(config.get<Config>("train_dataloader"), true, *spec.registries); });
   if (options.evaluates && config.has("val_dataloader")) attempt([&] { translate_validation(config, loop, spec); });
 }
 
@@ -293,7 +306,7 @@ void translate_mmengine_test(const Config& config, RecipeSpec& spec) {
   const auto part = [&](const char* name) {
     return concat(config.has(concat("test_", name)) || !config.has(concat("val_", name)) ? "test_" : "val_", name);
   };
-  EvalSpec evaluation{.data = translate_loader(config.get<Config>(part("dataloader")), false)};
+  EvalSpec evaluation{.data = translate_loader(config.get<Config>(part("dataloader")), false, *spec.registries)};
   const std::string evaluator = part("evaluator");
   for (const Config& metric :
        config.with_default(evaluator, Dict{{"type", "Accuracy"}}).get<std::vector<Config>>(evaluator))

@@ -24,7 +24,7 @@ Config translate_image_classifier(Config model, const std::string& dialect) {
     model = with_pretrained(model, *file);
   const auto backbone = model.get<Config>("backbone");
   if (type_of(backbone) == "DeiT3" && !backbone.has("reuse_ln1"))
-    log_info(backbone.where(), ": uses each layer's ln2, which MMPreTrain 1.2 skips by mistake; see reuse_ln1");
+    backbone.locate().note("uses each layer's ln2, which MMPreTrain 1.2 skips by mistake; see reuse_ln1");
   if (dialect != "mmengine") return model.with("backbone", translate_mmcls_backbone(backbone));
   return model.with("head", model.get<Config>("head").with_default("accuracy_name", "accuracy_top-{k}"));
 }

@@ -24,24 +24,59 @@ bool is_same_file(const fs::path& one, const fs::path& other) {
   return fs::equivalent(one, other, ignored);
 }
 
-/// Files with other names may be the user's, and stay unless they are in the way.
-std::vector<fs::path> files_of_other_runs(const fs::path& folder, const Dict& ancestry) {
-  const std::regex checkpoint(R"(^((best_.*_)?(epoch|iter)_\d+|.*Evaluator_.*_best|latest)\.pth$)");
-  const std::regex exported(R"(^epoch_\d+_export\.pt$)");
+std::vector<fs::path> files_named(const fs::path& folder, const char* pattern) {
+  const std::regex wanted(pattern);
   std::vector<fs::path> files;
   std::error_code ignored;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
-    const std::string name = entry.path().filename();
-    if (!is_taken(entry)) continue;
-    if (std::regex_match(name, checkpoint) ? ancestry.empty() || !is_ancestor(entry, ancestry)
-                                           : ancestry.empty() && std::regex_match(name, exported))
-      files.push_back(entry);
+    if (is_taken(entry) && std::regex_match(entry.path().filename().string(), wanted)) files.push_back(entry);
+  }
+  return files;
+}
+
+/// Files with other names may be the user's, and stay unless they are in the way.
+std::vector<fs::path> checkpoints_in(const fs::path& folder) {
+  return files_named(folder, R"(((best_.*_)?(epoch|iter)_\d+|.*Evaluator_.*_best|latest)\.pth)");
+}
+
+std::vector<fs::path> files_of_other_runs(const fs::path& folder, const Dict& ancestry) {
+  std::vector<fs::path> files = checkpoints_in(folder);
+  if (ancestry.empty()) {
+    std::ranges::copy(files_named(folder, R"(epoch_\d+_export\.pt)"), std::back_inserter(files));
+  } else {
+    std::erase_if(files, [&](const fs::path& file) { return is_ancestor(file, ancestry); });
   }
   std::ranges::sort(files);
   return files;
 }
 
 }  // namespace
+
+std::vector<fs::path> previous_folders(const fs::path& folder) {
+  std::vector<fs::path> found;
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder.empty() ? "." : folder, ignored)) {
+    const std::string name = entry.path().filename();
+    if (name.starts_with("previous_") && entry.is_directory(ignored)) found.push_back(folder / name);
+  }
+  std::ranges::sort(found, std::greater());
+  return found;
+}
+
+fs::path find_moved(const fs::path& file) {
+  if (is_taken(file) || file.filename() == "latest.pth") return file;
+  for (const fs::path& folder : previous_folders(file.parent_path())) {
+    if (!is_taken(folder / file.filename())) continue;
+    log_warning(file.string(), ": has been moved, so this run takes ", (folder / file.filename()).string());
+    return folder / file.filename();
+  }
+  return file;
+}
+
+bool is_kept_as_previous(const fs::path& file) {
+  return std::ranges::any_of(previous_folders(file.parent_path()),
+                             [&](const fs::path& folder) { return is_same_file(file, folder / file.filename()); });
+}
 
 fs::path PreviousFiles::set_aside(const fs::path& file, bool leaves_a_copy) {
   const fs::path folder = file.parent_path() / folder_name_;
@@ -79,6 +114,12 @@ void PreviousFiles::clear(const fs::path& folder, const Dict& ancestry, const st
       copies_.emplace_back(file, target);
     }
     names.push_back(file.filename());
+  }
+  // A resume that branches off shares these with the other run, and may prune or replace them.
+  if (!ancestry.empty()) {
+    for (const fs::path& file : checkpoints_in(folder)) {
+      if (!fs::is_symlink(file)) set_aside(file, /*leaves_a_copy=*/true);
+    }
   }
   log_warning(
       "Moved another run's files to ", (folder / folder_name_).string(), ": ", join(names, ", ", 6),

@@ -9,6 +9,14 @@
 
 namespace hookline {
 
+/// Those that runs have made in this folder, the newest first.
+std::vector<std::filesystem::path> previous_folders(const std::filesystem::path& folder);
+/// The file, or if it is gone, the newest of its name in one of those. So a command that starts from it goes
+/// on working. latest.pth means the folder's current run, and is not looked for.
+std::filesystem::path find_moved(const std::filesystem::path& file);
+/// Whether one of those has this very file too.
+bool is_kept_as_previous(const std::filesystem::path& file);
+
 /// Moves what other runs have left into a folder beside it, "previous_<timestamp>", and says so.
 /// Not part of the public API.
 class PreviousFiles {

@@ -23,6 +23,7 @@ class CheckpointWriter {
   /// Waits for a write to end, and throws what it threw.
   void wait();
 
+  const World& world() const { return world_; }
   int64_t submitted() const { return submitted_; }
   /// The last file that was to be the latest and is known to be written, if any.
   const std::filesystem::path& latest() const { return latest_; }

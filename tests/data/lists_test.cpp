@@ -101,6 +101,18 @@ TEST_F(Lists, ThatAreAmbiguousOrWrongNameTheCause) {
               Mentions("names.txt, line 1", "UTF-8"));
 }
 
+TEST_F(Lists, KeepFirstRowsWhoseFilesAreMissingSoThatTheyAreReported) {
+  for (const char* text : {"x.HEIC,dog\na.pgm,dog\nb.pgm,cat", "file,class\n./x,bird\n./a.pgm,dog\n./b.pgm,cat"})
+    EXPECT_THAT(failure_of([&] { contents(open_list(text)); }), HasSubstr("no such file")) << text;
+  EXPECT_THAT(failure_of([&] { open_list("a.pgm,dog\nc 1.pgm,\n"); }), HasSubstr("expected a path and a label"));
+}
+
+TEST_F(Lists, OfClassesMayHaveAColumnOfLabels) {
+  write_file("classes.csv", "0,cat\n1,\"dog, wild\"\n");
+  EXPECT_THAT(open_list("a.pgm 1\nb.pgm 0", R"("classes": "classes.csv")")->class_names(),
+              ElementsAre("cat", "dog, wild"));
+}
+
 TEST_F(Lists, OfCubMayBeCsv) {
   write_file("images.txt", "id,path\n1,\"c 1, d.pgm\"\n2,a.pgm\n");
   write_file("image_class_labels.txt", "# From 1.\n1;3\n2;1\n");
@@ -205,6 +217,21 @@ TEST_F(ClassNames, DecideLabelsAndADifferenceIsReported) {
   EXPECT_THAT(test_on({{"dog", "dog"}, {"fox", "fox"}}, {"data.val.ann_file=named.csv"}), HasSubstr("accuracy 100"));
   EXPECT_THAT(log_of([&] { train(recipe({"data.val.data_prefix=val", "work_dir=again"})); }),
               Mentions("data.val", "only in training: \"cat\""));
+}
+
+TEST_F(ClassNames, AreTheSameHoweverTheirAccentsAreStoredAndAreNotTakenForLabels) {
+  const auto train_on = [](const Strings& classes) {
+    fs::remove_all("train");
+    write_class_folders("train", classes, 2, 2);
+    train(recipe({"checkpoint_config.interval=1"}));
+  };
+  train_on({"a", "b", "pl\u00FCm"});
+  EXPECT_THAT(test_on({{"a", "a"}, {"b", "b"}, {"pl\u00FCm", "plu\u0308m"}}), Not(HasSubstr("differ")));
+  train_on({"1", "10", "2"});
+  write_file("numbers.txt", "2/0.ppm 2\n");
+  EXPECT_THAT(test_on({{"2", "2"}}, {"data.val.ann_file=numbers.txt"}), HasSubstr(R"(the class "1" had the label 0)"));
+  fs::rename("train/1/0.ppm", "train/1/z.ppm");
+  EXPECT_THAT(log_of([] { train(recipe({"resume_from=run/latest.pth"})); }), HasSubstr("training data file names"));
 }
 
 TEST_F(ClassNames, OfTheCheckpointArePredictedAndOthersReported) {

@@ -1,6 +1,6 @@
 # The readers are compiled again with instrumentation, with the little of core/ that they use.
 file(GLOB sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/formats/*.cpp")
-foreach(name IN ITEMS encoding error json json_repair text value)
+foreach(name IN ITEMS encoding error json python_literals text value)
   list(APPEND sources "${PROJECT_SOURCE_DIR}/core/${name}.cpp")
 endforeach()
 add_library(fuzzed_readers STATIC ${sources})

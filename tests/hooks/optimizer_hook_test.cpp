@@ -47,8 +47,8 @@ at::Tensor finite_loss_with_nan_gradient(const at::Tensor& weight) { return (wei
 TEST_F(OptimizerHookTest, WindowsCrossEpochsAndTheLastPartialOneIsDroppedAloud) {
   const History dropped({"optimizer_config.update_interval=4"});
   for (int iter = 0; iter < 30; ++iter) EXPECT_EQ(dropped.changes(iter), iter % 4 == 3) << iter;
-  EXPECT_THAT(dropped.log, HasSubstr("The last 2 iterations did not fill a window of 4"));
-  const History flushed({"optimizer_config.update_interval=4", "optimizer_config.flush_last_window=true"});
+  EXPECT_THAT(dropped.log, HasSubstr("The last 2 iterations are fewer than the update_interval of 4"));
+  const History flushed({"optimizer_config.update_interval=4", "optimizer_config.flush_last_accumulation=true"});
   EXPECT_TRUE(flushed.changes(29));
   EXPECT_THAT(flushed.log, Not(HasSubstr("dropped")));
 }

@@ -64,13 +64,54 @@ TEST_F(UsedFolder, SaysWhereTheyAreAndLeavesTheUsersFilesAlone) {
   EXPECT_EQ(files_in("run", ".log").size(), 2);
 }
 
+TEST_F(UsedFolder, ABranchPrunesNothingOfTheRunThatItLeftAndCanBeRepeated) {
+  Strings options{R"(data.val={"type": "ArrayDataset", "inputs": "data/x.npy", "labels": "data/y.npy"})",
+                  "runner.max_epochs=5", "evaluation.save_best=auto", "checkpoint_config.interval=1", "optimizer.lr=0"};
+  train(small_recipe(options));
+  const std::set<std::string> first = contents_under("run");
+  options.insert(options.end(),
+                 {"optimizer.lr=0.1", "resume_from=run/epoch_2.pth", "checkpoint_config.max_keep_ckpts=1"});
+  const TensorMap branch = train(small_recipe(options));
+  EXPECT_FALSE(fs::exists("run/epoch_2.pth"));
+  EXPECT_TRUE(std::ranges::includes(contents_under("run"), first));
+  EXPECT_THAT(log_of([&] { EXPECT_EQ(distance(train(small_recipe(options)), branch), 0); }),
+              HasSubstr("has been moved"));
+}
+
+TEST_F(UsedFolder, AFineTuningInItsSourcesFolderKnowsWhichFileIsWhich) {
+  train(small_recipe({"checkpoint_config.interval=1"}));
+  const Strings tuning{"load_from=run/epoch_3.pth", "checkpoint_config.interval=1", "auto_resume=true"};
+  failure_of([] {
+    train(small_recipe({"load_from=run/epoch_3.pth"}), [](Runner& runner) {
+      runner.on(Event::before_train_iter, 50, [](Runner& /*now*/) { throw Error("too early"); });
+    });
+  });
+  EXPECT_THAT(log_of([&] { train(small_recipe(tuning)); }),
+              Mentions("starts afresh; an earlier run's are in run/previous_", "Loaded"));
+  EXPECT_THAT(log_of([&] { train(small_recipe(tuning)); }), HasSubstr("Resuming from run/epoch_3.pth"));
+  EXPECT_THAT(
+      log_of([&] { train(small_recipe({tuning[0], "checkpoint_config.max_keep_ckpts=1", "runner.max_epochs=4"})); }),
+      HasSubstr("to repeat that run, name run/previous_"));
+}
+
+TEST_F(UsedFolder, AResumeFromASharedOutDirSaysWhoseRunItTakes) {
+  train(small_recipe({"checkpoint_config.out_dir=out", "work_dir=a/run"}));
+  const auto log_in = [](const std::string& folder) {
+    return log_of(
+        [&] { train(small_recipe({"checkpoint_config.out_dir=out", "work_dir=" + folder, "auto_resume=true"})); });
+  };
+  EXPECT_THAT(log_in("a/run"), Not(HasSubstr("was saved by")));
+  EXPECT_THAT(log_in("b/run"), HasSubstr("was saved by a run in a/run"));
+}
+
 TEST_F(UsedFolder, AResumeMovesOnlyWhatCameAfterItsCheckpoint) {
   train(small_recipe({"checkpoint_config.interval=1", "runner.max_epochs=4"}));
   const std::string last = read_file("run/epoch_4.pth");
   const Config branch = small_recipe({"checkpoint_config.interval=1", "resume_from=run/epoch_2.pth", "optimizer.lr=0"});
   train(branch);
   EXPECT_THAT(files_in("run"), ElementsAre("epoch_1.pth", "epoch_2.pth", "epoch_3.pth", "latest.pth"));
-  EXPECT_THAT(files_in(only_previous_folder()), ElementsAre("epoch_3.pth", "epoch_4.pth", "latest.pth"));
+  EXPECT_THAT(files_in(only_previous_folder()),
+              ElementsAre("epoch_1.pth", "epoch_2.pth", "epoch_3.pth", "epoch_4.pth", "latest.pth"));
   EXPECT_EQ(read_file(only_previous_folder() / "epoch_4.pth"), last);
   EXPECT_THAT(log_of([&] { train(branch); }), HasSubstr(": epoch_3.pth, latest.pth"));
 }

@@ -90,6 +90,12 @@ TEST_F(SameRun, WithoutAConfigTheRunnerComparesWhatItCanSee) {
   EXPECT_THAT(log_of([&] { run(0.25, 2); }), Mentions("lr: 0.5 -> 0.25", "update_interval: 1 -> 2"));
 }
 
+TEST_F(SameRun, ASectionThatIsSwitchedOffOrReplacedIsNoFault) {
+  EXPECT_THAT(
+      log_of([] { train(small_recipe({"lr_config=None", R"(optimizer={"_delete_": true, "type": "Adam"})"})); }),
+      Not(HasSubstr("not used")));
+}
+
 TEST_F(SameRun, AdamIsNotAdamW) {
   for (const auto& [first, second] : {std::pair{"Adam", "AdamW"}, {"AdamW", "Adam"}}) {
     train(small_recipe({concat(R"(optimizer={"type": ")", first, "\"}")}));

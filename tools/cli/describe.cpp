@@ -66,7 +66,12 @@ void Recipe::trace_schedules(int64_t epoch_length, const std::function<void(Runn
     const std::shared_ptr<Hook> hook = build();
     if (std::dynamic_pointer_cast<ScheduleHook>(hook) || std::dynamic_pointer_cast<ParamSchedulerHook>(hook))
       runner.register_hook(hook, priority, id);
+    if (const auto updater = std::dynamic_pointer_cast<OptimizerHook>(hook))
+      runner.set_accumulation(updater->accumulation());
   }
+  runner.on(Event::after_train_iter, Priority::NORMAL, [](Runner& now) {
+    if (Hook::every_n_iters(now, now.accumulation().steps)) now.report_update({});
+  });
   runner.on(Event::before_train_iter, Priority::LOWEST, at_each_iteration);
   runner.run(std::make_shared<NoData>(epoch_length));
 }

@@ -112,15 +112,11 @@ int predict(const Arguments& arguments) {
 }
 
 void print_report(const hookline::Report& report, const std::string& description) {
-  const auto line = [](const hookline::Finding& finding) {
-    return hookline::concat(finding.origin, finding.origin.empty() ? "" : ": ", finding.key,
-                            finding.key.empty() ? "" : ": ", finding.message);
-  };
-  for (const hookline::Finding& finding : report.unsupported) print_error(line(finding));
+  for (const hookline::Finding& finding : report.unsupported) print_error(finding.text());
   for (const hookline::Finding& finding : report.ignored)
-    std::cerr << hookline::printable("warning: " + line(finding)) << '\n';
+    std::cerr << hookline::printable("warning: " + finding.text()) << '\n';
   for (const hookline::Finding& finding : report.changed)
-    std::cerr << hookline::printable("note: " + line(finding)) << '\n';
+    std::cerr << hookline::printable("note: " + finding.text()) << '\n';
   if (report.unsupported.empty())
     std::cout << hookline::printable(hookline::concat(report.config, ": ok (", report.dialect, ")\n", description));
 }
@@ -171,7 +167,8 @@ int run(int argc, char** argv) {
   const hookline::OrderedMap<int (*)(const Arguments&)> commands{
       {"train", train},     {"test", test}, {"predict", predict}, {"check", check},
       {"convert", convert}, {"plot", plot}, {"list", list}};
-  const auto& arguments = std::get<Arguments>(parsed);
+  Arguments arguments = std::get<Arguments>(parsed);
+  arguments.recipe.keep_freed_memory = true;  // The process is ours.
   const int status = commands.at(arguments.command)(arguments);
   if (arguments.command != "train") require_written_answer();
   return status;

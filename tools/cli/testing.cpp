@@ -36,11 +36,11 @@ std::vector<std::string> predicted_classes(const Value& meta, const Config& data
     given = read_class_names(dataset, dataset.has("class_list") ? "class_list" : "classes")();
   } catch (const Error& error) {
     // Predicting needs none of the dataset's files.
-    if (trained.empty()) log_warning(dataset.where(), ": the classes have no names: ", error.what());
+    if (trained.empty()) dataset.locate().warn("the classes have no names: ", error.what());
   }
   if (trained.empty()) return given;
   if (!given.empty() && given != trained)
-    log_warning(dataset.where(), ": ", class_differences(given, trained), "; the checkpoint's names are printed");
+    dataset.locate().warn(class_differences(given, trained), "; the checkpoint's names are printed");
   return trained;
 }
 
@@ -91,7 +91,7 @@ void Recipe::predict(const std::string& checkpoint, const std::vector<std::strin
     const at::Tensor all = runner->predict({{"inputs", at::cat(std::exchange(pending, {}))}}).cpu();
     if (all.dim() != 2) throw Error(concat("expected a row of class scores for each image, got shape ", all.sizes()));
     if (done == 0 && !names.empty() && std::ssize(names) != all.size(1))
-      warn_of_class_count(names, all.size(1), checkpoint);
+      warn_of_class_count(names, all.size(1), {checkpoint});
     const auto [scores, labels] = all.topk(std::min<int64_t>(top, all.size(1)), 1);
     for (int64_t row = 0; row < all.size(0); ++row) {
       Prediction prediction{files->images().path(done++)};

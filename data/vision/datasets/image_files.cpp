@@ -13,30 +13,30 @@ namespace fs = std::filesystem;
 using Names = std::vector<std::string>;
 
 /// `given` renames the folders in their sorted order, as upstream.
-Names name_folders(const fs::path& folder, const Names& found, const Names& given, const std::string& place) {
+Names name_folders(const fs::path& folder, const Names& found, const Names& given, const Location& place) {
   if (given.empty() || given == found) return found;
   if (given.size() != found.size()) {
     throw Error(concat(folder.string(), " has ", found.size(), " class folders and classes has ", given.size(),
                        " names; give one for each folder, in sorted order"));
   }
   if (std::ranges::is_permutation(given, found)) {
-    log_warning(place, ": labels follow the folders' sorted order, here and upstream, so the names are sorted too");
+    place.warn("labels follow the folders' sorted order, here and upstream, so the names are sorted too");
     return found;
   }
   for (size_t label = 0; label < given.size(); ++label) {
     if (given[label] == found[label] || !std::ranges::binary_search(found, given[label])) continue;
-    log_warning(place, ": labels follow the folders' sorted order, here and upstream, so the folder ",
-                in_quotes(found[label]), " is called ", in_quotes(given[label]), "; list the names in that order");
+    place.warn("labels follow the folders' sorted order, here and upstream, so the folder ", in_quotes(found[label]),
+               " is called ", in_quotes(given[label]), "; list the names in that order");
     break;
   }
   return given;
 }
 
-void warn_of_unnamed_labels(const ImageList& images, const Names& classes, const std::string& place) {
+void warn_of_unnamed_labels(const ImageList& images, const Names& classes, const Location& place) {
   for (int64_t index = 0; index < images.size() && !classes.empty(); ++index) {
     if (images.label(index) < std::ssize(classes)) continue;
-    return log_warning(place, ": has ", classes.size(), " class names, too few for the label ", images.label(index),
-                       " of ", images.describe(index), "; give a name for each label from 0");
+    return place.warn("has ", classes.size(), " class names, too few for the label ", images.label(index), " of ",
+                      images.describe(index), "; give a name for each label from 0");
   }
 }
 
@@ -50,7 +50,7 @@ Builder<Dataset> read_custom_dataset(const Config& config, const Registries& reg
                  "give the images' folder here or as data_root, or a list file as ann_file");
   config.require(config.get("with_label", true), "with_label", "must be true; use hookline predict for other images");
   const auto given_classes = read_class_names(config, "classes");
-  return [=, options = ImageDataset::Options(config, registries), place = config.where("classes")] {
+  return [=, options = ImageDataset::Options(config, registries), place = config.locate("classes")] {
     const fs::path folder = root / (prefix.empty() ? split : prefix);
     const fs::path list_file = root / (list.empty() ? concat("meta/", split, ".txt") : list);
     ImageList images;

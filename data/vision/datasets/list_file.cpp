@@ -60,6 +60,16 @@ std::vector<std::string> read_names(const std::filesystem::path& file) {
     if (!is_utf8(line.text)) throw Error(kNotUtf8);
     names.push_back(unquoted(line.text));
   });
+  const auto is_numbered = [&](const std::string& name) {
+    const std::string number = std::to_string(&name - names.data());
+    return name.size() > number.size() + 1 && name.starts_with(number) &&
+           contains(",;\t", name.substr(number.size(), 1));
+  };
+  // A table of labels and names.
+  if (names.size() > 1 && std::ranges::all_of(names, is_numbered)) {
+    for (std::string& name : names)
+      name = unquoted(trimmed(std::string_view(name).substr(name.find_first_of(",;\t") + 1)));
+  }
   if (names.empty()) log_warning(file.string(), ": is empty, so it names no classes");
   return names;
 }

@@ -23,7 +23,7 @@ bool ends_like_image(const std::string& path) {
 
 /// The text from one field to another, for a value whose delimiters are not in quotes.
 std::string span_of(const std::vector<std::string_view>& fields, size_t first, size_t last) {
-  return unquoted({fields[first].data(), fields[last].data() + fields[last].size()});
+  return unquoted({fields[first].begin(), fields[last].end()});
 }
 
 /// "Class ID" and "class_id" are "classid".
@@ -69,7 +69,7 @@ ListLayout::ListLayout(const ListFile& list, std::filesystem::path folder, ListS
   for (const PathTest& is_path : {exists, PathTest(ends_like_image)}) {
     if (first != tried) break;
     first = std::find_if(lines.begin(), tried, [&](const ListLine& line) {
-      return is_pair(line, is_path) || (columns_ = find_columns(line.text, is_path));
+      return is_pair(line, is_path) || (columns_ = find_columns(line.text, is_path).value_or(Columns()));
     });
   }
   if (first == tried) {
@@ -80,7 +80,12 @@ ListLayout::ListLayout(const ListFile& list, std::filesystem::path folder, ListS
   }
   first = std::find_if(lines.begin(), first,
                        [&](const ListLine& line) { return find_columns(line.text, ends_like_image).has_value(); });
-  while (first != lines.begin() && !is_above_data(std::prev(first)->text)) --first;
+  const auto is_like_a_row = [&](const ListLine& line) {
+    return std::any_of(first, lines.end(),
+                       [&](const ListLine& below) { return are_rows_alike(line.text, below.text); });
+  };
+  while (first != lines.begin() && (!is_above_data(std::prev(first)->text) || is_like_a_row(*std::prev(first))))
+    --first;
   first_line_ = first->number;
   if (first != lines.begin()) header_ = std::prev(first)->text;
   if (!columns_) return;
@@ -92,12 +97,14 @@ ListLayout::ListLayout(const ListFile& list, std::filesystem::path folder, ListS
       rows.push_back(*fields);
   }
   try {
-    columns_->label = choose_label(header, rows);
+    columns_.label = choose_label(header, rows);
   } catch (const Error&) {
     rethrow_with_context(concat(list.path().string(), ", line ", first_line_));
   }
+  if (!header.empty() && !label_rank(header[columns_.label]))
+    log_info(list.path().string(), ": the column ", in_quotes(header[columns_.label]), " is taken for the labels");
   for (const Fields& fields : rows) {
-    const std::string& label = fields[columns_->label];
+    const std::string& label = fields[columns_.label];
     if (!looks_like_number(label) && (&fields == &rows.front() || is_class(label))) syntax_.has_names = true;
   }
   for (size_t column = 0; column < header.size(); ++column) {
@@ -130,6 +137,16 @@ bool ListLayout::is_above_data(std::string_view line) const {
          !(has_names() ? is_class(row.label) : whole_number(row.label).has_value());
 }
 
+/// Whether a line has a path in a folder, or a class, where a row has one. A header has neither.
+bool ListLayout::are_rows_alike(std::string_view line, std::string_view row) const {
+  if (!columns_ || line == row) return false;
+  const std::vector<std::string_view> ours = split_fields(line, columns_.delimiter);
+  const std::vector<std::string_view> theirs = split_fields(row, columns_.delimiter);
+  if (ours.size() != columns_.count || theirs.size() != ours.size()) return false;
+  return (contains(ours[columns_.path], "/") && contains(theirs[columns_.path], "/")) ||
+         (ours.back() == theirs.back() && !ours.back().empty() && !looks_like_number(unquoted(ours.back())));
+}
+
 bool ListLayout::read_pair(std::string_view line, ListRow& row) const {
   const auto before_separators = [&](std::string_view text) {
     return text.substr(0, text.find_last_not_of(syntax_.separators) + 1);
@@ -157,7 +174,7 @@ std::optional<ListLayout::Columns> ListLayout::find_columns(std::string_view lin
 
 /// Has a name for each column, or none if the header does not fit them.
 ListLayout::Fields ListLayout::read_header() {
-  Columns& columns = *columns_;
+  Columns& columns = columns_;
   Fields names;
   for (const std::string_view name : split_fields(header_, columns.delimiter)) names.push_back(unquoted(name));
   // R leaves out the name of the index.
@@ -173,7 +190,7 @@ ListLayout::Fields ListLayout::read_header() {
 }
 
 std::optional<ListLayout::Fields> ListLayout::read_fields(std::string_view line) const {
-  const Columns& columns = *columns_;
+  const Columns& columns = columns_;
   std::vector<std::string_view> fields = split_fields(line, columns.delimiter);
   while (fields.size() > columns.count && unquoted(fields.back()).empty()) fields.pop_back();
   // Delimiters that should have been in quotes are in the path, or else in the name of a class at the end.
@@ -199,12 +216,12 @@ size_t ListLayout::choose_label(const Fields& header, const std::vector<Fields>&
     if (!header.empty() && names.contains(column_key(header[column]))) return true;
     std::set<int32_t> numbers;
     for (const Fields& fields : rows) numbers.insert(whole_number(fields[column]).value_or(-1));
-    return column < columns_->path && !numbers.contains(-1) && numbers.size() == rows.size();
+    return column < columns_.path && !numbers.contains(-1) && numbers.size() == rows.size();
   };
   std::vector<size_t> named;
   std::vector<size_t> others;
-  for (size_t column = 0; column < columns_->count; ++column) {
-    if (column == columns_->path) continue;
+  for (size_t column = 0; column < columns_.count; ++column) {
+    if (column == columns_.path) continue;
     if (const std::optional<size_t> rank = header.empty() ? std::nullopt : label_rank(header[column])) {
       if (!named.empty() && rank < label_rank(header[named.front()])) named.clear();
       if (named.empty() || rank == label_rank(header[named.front()])) named.push_back(column);
@@ -215,7 +232,7 @@ size_t ListLayout::choose_label(const Fields& header, const std::vector<Fields>&
   }
   const std::vector<size_t>& candidates = named.empty() ? others : named;
   if (candidates.size() == 1) return candidates.front();
-  if (rows.empty()) return columns_->count - 1;  // Reading the first row will say what is wrong with it.
+  if (rows.empty()) return columns_.count - 1;  // Reading the first row will say what is wrong with it.
   Fields shown;
   for (const size_t column : candidates)
     shown.push_back(in_quotes(header.empty() ? rows.front()[column] : header[column]));
@@ -229,17 +246,17 @@ bool ListLayout::read(const ListLine& line, ListRow& row) const {
   const std::string_view text = without_comment(line.text);
   if (line.number < first_line_ || text == header_ || is_empty_row(text)) return false;
   std::optional<Fields> fields = columns_ ? read_fields(text) : std::nullopt;
-  if (fields) row = {std::move((*fields)[columns_->path]), std::move((*fields)[columns_->label])};
+  if (fields) row = {std::move((*fields)[columns_.path]), std::move((*fields)[columns_.label])};
   bool is_whole = fields && !row.path.empty() && !row.label.empty();
   // A list of pairs may change its separator from line to line.
-  if (!columns_ || (fields && !is_whole && columns_->count == 2 && columns_->path == 0))
+  if (!columns_ || (fields && !is_whole && columns_.count == 2 && columns_.path == 0 && !ends_like_image(row.path)))
     is_whole = read_pair(text, row);
-  if (text.starts_with('#') && !(is_whole && (!columns_ || columns_->path == 0) && is_file_in(folder_, row.path)))
+  if (text.starts_with('#') && !(is_whole && (!columns_ || columns_.path == 0) && is_file_in(folder_, row.path)))
     return false;
   if (is_whole) return true;
   if (!columns_ || fields) throw Error("expected a path and a label, got " + in_quotes(text));
-  throw Error(concat("expected ", columns_->count, " columns, got more in ", in_quotes(text),
-                     "; put a value that has a ", in_quotes({&columns_->delimiter, 1}), " in quotes"));
+  throw Error(concat("expected ", columns_.count, " columns, got more in ", in_quotes(text),
+                     "; put a value that has a ", in_quotes({&columns_.delimiter, 1}), " in quotes"));
 }
 
 }  // namespace hookline

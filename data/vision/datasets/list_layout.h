@@ -35,9 +35,11 @@ class ListLayout {
 
   /// The columns of a table. Without them a line is upstream's: a path, and a label after the last separator.
   struct Columns {
-    char delimiter;
-    size_t count;
-    size_t path;
+    explicit operator bool() const { return count > 0; }
+
+    char delimiter = ',';
+    size_t count = 0;
+    size_t path = 0;
     size_t label = 0;
   };
 
@@ -48,12 +50,13 @@ class ListLayout {
   std::optional<Fields> read_fields(std::string_view line) const;
   bool is_class(const std::string& name) const;
   bool is_above_data(std::string_view line) const;
+  bool are_rows_alike(std::string_view line, std::string_view row) const;
   Fields read_header();
   size_t choose_label(const Fields& header, const std::vector<Fields>& rows) const;
 
   std::filesystem::path folder_;
   ListSyntax syntax_;
-  std::optional<Columns> columns_;
+  Columns columns_;
   std::string header_;
   uint32_t first_line_ = 0;
 };

@@ -69,11 +69,18 @@ cv::Size Picture::size() { return is_encoded() && header_.is_jpeg && !is_turned(
 
 void Picture::crop(cv::Rect region) {
   size();
+  annotations_.crop(region);
   if (is_encoded()) {
     region_ = region + region_.tl();
   } else {
     pixels_ = pixels_(region);
   }
+}
+
+void Picture::replace(cv::Mat pixels) {
+  levels_ = levels();
+  pixels_ = std::move(pixels);
+  file_bytes_ = std::string();
 }
 
 cv::Mat Picture::decode() const {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <string>
 
+#include <hookline/data/vision/images/annotations.h>
 #include <hookline/data/vision/images/header.h>
 #include <hookline/data/vision/images/jpeg.h>
 #include <hookline/data/vision/images/levels.h>
@@ -28,13 +29,15 @@ class Picture {
   void set_decoding(const Decoding& decoding);
 
   cv::Size size();
-  /// The region lies within the picture.
+  /// The region lies within the picture. The annotations follow.
   void crop(cv::Rect region);
   /// Bytes or floats. They may be the dataset's own, and must not be changed.
   const cv::Mat& pixels();
   /// Pixels that nothing else refers to.
   cv::Mat& own_pixels();
-  void replace(cv::Mat pixels) { *this = Picture(std::move(pixels), levels()); }
+  void replace(cv::Mat pixels);
+  /// A step that moves pixels, other than by `crop`, moves these too.
+  Annotations& annotations() { return annotations_; }
 
   Levels levels() const;
   void widen_levels(Levels to) { levels_ = std::max(levels_, to); }
@@ -50,6 +53,7 @@ class Picture {
   ImageHeader header_;
   Decoding decoding_;
   cv::Rect region_;
+  Annotations annotations_;
 };
 
 }  // namespace hookline

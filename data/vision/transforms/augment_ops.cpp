@@ -12,7 +12,7 @@
 namespace hookline {
 namespace {
 
-using Operation = std::function<cv::Mat(const cv::Mat& image, double magnitude, Random& random)>;
+using Operation = std::function<cv::Mat(Picture& picture, double magnitude, Random& random)>;
 using Magnitude = std::function<double(Random&)>;
 
 /// Either the option `key`, or the point `magnitude_level` / `total_level` of the way through `magnitude_range`.
@@ -43,6 +43,7 @@ struct OperationKind {
   /// Those that take any range fill with `pad_val`.
   Levels takes;
   std::function<Operation(const Config&)> read;
+  bool warps = false;
 };
 
 ImageStep read_operation(const Config& config, const OperationKind& kind) {
@@ -53,16 +54,19 @@ ImageStep read_operation(const Config& config, const OperationKind& kind) {
                                                                                                      Random& random) {
     if (!random.chance(chance)) return;
     const double size = magnitude ? magnitude(random) : 0;
-    picture.replace(operate(picture.pixels(), random.chance(negation) ? -size : size, random));
+    picture.replace(operate(picture, random.chance(negation) ? -size : size, random));
   };
-  return {{.takes = kind.takes, .largest_fill = fill}, edit};
+  return {{.takes = kind.takes, .largest_fill = fill, .warps = kind.warps}, edit};
 }
 
 Operation warp(const Config& config, const char* interpolation, std::function<cv::Mat(cv::Size, double)> matrix) {
   return [method = read_interpolation(config, interpolation), colour = read_colour(config, "pad_val", 128),
-          matrix = std::move(matrix)](const cv::Mat& image, double magnitude, Random& /*random*/) {
+          mask_fill = read_mask_fill(config),
+          matrix_for = std::move(matrix)](Picture& picture, double magnitude, Random& /*random*/) {
+    const cv::Mat matrix = matrix_for(picture.size(), magnitude);
+    picture.annotations().warp(matrix, mask_fill);
     cv::Mat warped;
-    cv::warpAffine(image, warped, matrix(image.size(), magnitude), image.size(), method, cv::BORDER_CONSTANT, colour);
+    cv::warpAffine(picture.pixels(), warped, matrix, picture.size(), method, cv::BORDER_CONSTANT, colour);
     return warped;
   };
 }
@@ -103,7 +107,8 @@ Operation read_rotate(const Config& config) {
 }
 
 Operation read_cutout(const Config& config) {
-  return [colour = read_colour(config, "pad_val", 128)](const cv::Mat& image, double side, Random& random) {
+  return [colour = read_colour(config, "pad_val", 128)](Picture& picture, double side, Random& random) {
+    const cv::Mat& image = picture.pixels();
     const auto length = static_cast<int>(std::clamp<double>(side, 0, kLargestSide));
     const auto start = [&](int extent) {
       return static_cast<int>(std::max(random.uniform(1, extent) - length / 2.0, 0.0));
@@ -118,7 +123,9 @@ Operation read_cutout(const Config& config) {
 /// For an operation that has no options of its own.
 std::function<Operation(const Config&)> plain(const std::function<cv::Mat(const cv::Mat&, double)>& operate) {
   return [operate](const Config& /*config*/) -> Operation {
-    return [operate](const cv::Mat& image, double magnitude, Random& /*random*/) { return operate(image, magnitude); };
+    return [operate](Picture& picture, double magnitude, Random& /*random*/) {
+      return operate(picture.pixels(), magnitude);
+    };
   };
 }
 
@@ -132,8 +139,9 @@ cv::Mat posterize(const cv::Mat& image, double bits) {
 }
 
 Operation read_solarize_add(const Config& config) {
-  return [threshold = config.get("thr", 128.0)](const cv::Mat& image, double amount, Random& /*random*/) {
-    return map_levels(image, [=](double level) { return level < threshold ? std::min(level + amount, 255.0) : level; });
+  return [threshold = config.get("thr", 128.0)](Picture& picture, double amount, Random& /*random*/) {
+    return map_levels(picture.pixels(),
+                      [=](double level) { return level < threshold ? std::min(level + amount, 255.0) : level; });
   };
 }
 
@@ -157,9 +165,9 @@ void add_augment_ops(Registry<Transform>& registry) {
        plain([](Image image, double by) { return scale_saturation(image, 1 + by, Channels::bgr, Backend::cv2); })},
       {"Sharpness", "magnitude", true, floats,
        plain([](Image image, double by) { return scale_sharpness(image, 1 + by); })},
-      {"Shear", "magnitude", true, unknown, read_shear},
-      {"Translate", "magnitude", true, unknown, read_translate},
-      {"Rotate", "angle", true, unknown, read_rotate},
+      {"Shear", "magnitude", true, unknown, read_shear, /*warps=*/true},
+      {"Translate", "magnitude", true, unknown, read_translate, /*warps=*/true},
+      {"Rotate", "angle", true, unknown, read_rotate, /*warps=*/true},
       {"Cutout", "shape", false, unknown, read_cutout}};
   for (const OperationKind& kind : kinds)
     add_image_step(registry, kind.name, [kind](const Config& config) { return read_operation(config, kind); });

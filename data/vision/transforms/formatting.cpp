@@ -52,7 +52,7 @@ class PackInputs final : public AxesStep {
  public:
   explicit PackInputs(const Config& config) {
     if (config.get_optional<Value>("meta_keys") && !config.is_probe())
-      log_warning(config.where("meta_keys"), ": has no effect; a sample has only tensors");
+      config.locate("meta_keys").warn("has no effect; a sample has only tensors");
   }
 
   void move_axes(Sample& sample, ImageForm& form) const override {
@@ -77,6 +77,7 @@ class Transpose final : public AxesStep {
       require_image(image);
       image = (image.dim() == 2 ? image.unsqueeze(2) : image).permute(order_);
       if (key != "inputs") continue;
+      form.is_transposed = form.is_transposed != swaps_sides(form.is_channels_first);
       const int64_t channels = form.is_channels_first ? 0 : 2;
       if (order_[1] == channels)
         throw Error("order puts the channels between the height and the width; put them first or last");
@@ -87,6 +88,11 @@ class Transpose final : public AxesStep {
   Kind kind() const override { return std::ranges::count(keys_, "inputs") > 0 ? Kind::transpose : Kind::other_fields; }
 
  private:
+  bool swaps_sides(bool is_channels_first) const {
+    const int64_t height = is_channels_first ? 1 : 0;
+    return std::ranges::find(order_, height) > std::ranges::find(order_, height + 1);
+  }
+
   std::vector<std::string> keys_;
   std::vector<int64_t> order_;
 };
@@ -99,6 +105,7 @@ class ToTensor final : public Transform {
   void apply(Sample& sample, Random& /*random*/) const override {
     for (const std::string& key : keys_) sample.at(key);
   }
+  bool supports(FieldRole /*role*/) const override { return true; }
 
  private:
   std::vector<std::string> keys_;
@@ -113,8 +120,10 @@ class Collect final : public Transform {
     Sample kept;
     for (const std::string& key : keys_) kept.set(key, sample.at(key));
     if (const at::Tensor* labels = sample.find("labels")) kept.set("labels", *labels);
+    kept.payload = std::move(sample.payload);
     sample = std::move(kept);
   }
+  bool supports(FieldRole /*role*/) const override { return true; }
 
  private:
   std::vector<std::string> keys_;

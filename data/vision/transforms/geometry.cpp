@@ -54,7 +54,8 @@ ImageStep read_resize(const Config& config) {
 /// How the pixels around an image are filled.
 class Border {
  public:
-  explicit Border(const Config& config) : colour_(read_colour(config, "pad_val", 0)) {
+  explicit Border(const Config& config)
+      : colour_(read_colour(config, "pad_val", 0)), mask_fill_(read_mask_fill(config)) {
     const OrderedMap<int> modes{{"constant", cv::BORDER_CONSTANT},
                                 {"edge", cv::BORDER_REPLICATE},
                                 {"reflect", cv::BORDER_REFLECT_101},
@@ -70,10 +71,12 @@ class Border {
     cv::copyMakeBorder(picture.pixels(), padded, before.height, after.height, before.width, after.width,
                        mode_ + cv::BORDER_ISOLATED, colour_);
     picture.replace(padded);
+    picture.annotations().pad(before, after, mode_, mask_fill_);
   }
 
  private:
   cv::Scalar colour_;
+  double mask_fill_;
   int mode_;
 };
 
@@ -198,6 +201,7 @@ ImageStep read_random_flip(const Config& config) {
       if (draw >= 0) continue;
       cv::Mat flipped;
       cv::flip(picture.pixels(), flipped, directions[i]);
+      picture.annotations().flip(flipped.size(), directions[i]);
       return picture.replace(flipped);
     }
   });

@@ -8,6 +8,8 @@ namespace hookline {
 
 void ImageStep::Traits::include(const Traits& other) {
   takes = std::min(takes, other.takes);
+  warps = warps || other.warps;
+  has_foreign_step = has_foreign_step || other.has_foreign_step;
   largest_fill = std::max(largest_fill, other.largest_fill);
 }
 

@@ -22,6 +22,10 @@ class ImageStep {
     /// The largest number that it paints with, or adds.
     double largest_fill = 0;
     bool loads = false;
+    /// It rotates, shears or shifts by a matrix, which boxes cannot follow.
+    bool warps = false;
+    /// It runs a user's transform, which sees the image alone.
+    bool has_foreign_step = false;
 
     /// Makes these the traits of a step that may also run the other.
     void include(const Traits& other);

@@ -20,10 +20,10 @@ ImageStep read_load_image(const Config& config) {
       config.choice("color_type", {"color", "grayscale", "color_ignore_orientation", "grayscale_ignore_orientation"});
   const Channels order = read_channel_order(config);
   if (config.choice("imdecode_backend", {"cv2", "pillow", "turbojpeg"}) != "cv2")
-    log_warning(config.where("imdecode_backend"), ": has no effect; images are decoded as OpenCV does it");
+    config.locate("imdecode_backend").warn("has no effect; images are decoded as OpenCV does it");
   for (const char* key : {"file_client_args", "backend_args"}) {
     config.section(key).choice("backend", {"disk", "local"});
-    if (config.has(key)) log_warning(config.where(key), ": has no effect; files are always read from the disk");
+    if (config.has(key)) config.locate(key).warn("has no effect; files are always read from the disk");
   }
   const Decoding decoding{.channels = type.starts_with("gray") ? Channels::grey : order,
                           .obeys_exif = !type.ends_with("orientation"),

@@ -36,6 +36,8 @@ cv::Scalar read_colour(const Config& config, const char* key, double fallback) {
                             : cv::Scalar::all(levels.empty() ? fallback : levels[0]);
 }
 
+double read_mask_fill(const Config& config) { return config.get("seg_pad_val", 255.0); }
+
 double largest_in(const cv::Scalar& colour) { return std::max({colour[0], colour[1], colour[2]}); }
 
 Channels read_channel_order(const Config& config) {
@@ -76,11 +78,13 @@ Resizer read_resizer(const Config& config) {
       picture.replace(pillow_resize(picture.pixels(), size, filter));
     };
   }
-  return [resize](Picture& picture, cv::Size size) {
+  return [resize, is_exact = read_backend(config) != Backend::cv2](Picture& picture, cv::Size size) {
     // A thin strip of an image becomes huge when its short side is enlarged.
     if (static_cast<int64_t>(size.width) * size.height > int64_t{kLargestSide} * kLargestSide)
       throw BrokenImage(concat("resizing would make it ", size.width, " x ", size.height, " pixels"));
-    resize(picture, {std::max(size.width, 1), std::max(size.height, 1)});
+    size = {std::max(size.width, 1), std::max(size.height, 1)};
+    picture.annotations().resize(picture.size(), size, is_exact);
+    resize(picture, size);
   };
 }
 

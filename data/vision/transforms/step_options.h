@@ -17,6 +17,8 @@ std::pair<double, double> read_range(const Config& config, const char* key, std:
 /// One level for all channels, or one for each.
 cv::Scalar read_colour(const Config& config, const char* key, double fallback);
 double largest_in(const cv::Scalar& colour);
+/// `seg_pad_val`: what a mask gets where the image gets `pad_val`. The default is the usual `ignore_index`.
+double read_mask_fill(const Config& config);
 /// `channel_order`, for steps that weigh the channels.
 Channels read_channel_order(const Config& config);
 /// `interpolation`, as one of OpenCV's flags.

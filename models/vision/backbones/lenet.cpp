@@ -39,7 +39,7 @@ class LeNet5 final : public Backbone {
           concat("LeNet5 takes batches of N x 1 x 32 x 32, got ", images.sizes(),
                  "; load the images with color_type \"grayscale\", and put Resize and ImageToTensor in the pipeline"));
     }
-    const at::Tensor features = features_->forward(images).flatten(1);
+    at::Tensor features = features_->forward(images).flatten(1);
     if (!classifier_) return features;
     if (features.size(1) == 120) return classifier_->forward(features);
     throw Error(concat("LeNet5 with num_classes takes images of 32 x 32, got ", images.sizes(),

@@ -16,7 +16,7 @@ class MobileNetV2 final : public StagedBackbone {
         : StagedBackbone::Options(
               config, List{kaiming_convolutions(), Dict{{"type", "Normal"}, {"layer", "Linear"}, {"std", 0.01}}}),
           width(config.get("widen_factor", 1.0)),
-          out_index(read_out_index(config, kStages.size() + 1)),
+          out_indices(config, kStages.size() + 1),
           has_flat_names(config.choice("naming", {"nested", "flat"}) == "flat"),
           norm(read_image_norm(config)),
           activation(read_activation(config.section("act_cfg"), "ReLU6")) {
@@ -26,7 +26,7 @@ class MobileNetV2 final : public StagedBackbone {
     }
 
     double width;
-    int out_index;
+    OutIndices out_indices;
     bool has_flat_names;
     Norm norm;
     Layer activation;
@@ -46,15 +46,15 @@ class MobileNetV2 final : public StagedBackbone {
         Module& block = add_group(owner, next_in(owner));
         const Layer layer =
             add_block(block, {std::exchange(inputs, outputs), outputs, 3, i == 0 ? stage.stride : 1}, stage.expansion);
-        if (index <= options.out_index) append(layer);
+        if (index <= options.out_indices.last()) append(layer);
         if (index < options.frozen_stages) freeze(block);
       }
-      ++index;
+      end_stage(index++, options.out_indices);
     }
     const double wanted = 1280 * std::max(options.width, 1.0);
     const int64_t features = is_flat ? round_channels(wanted) : static_cast<int64_t>(wanted);
     const Layer last = add_unit(top, is_flat ? next_in(top) : "conv2", {inputs, features});
-    if (options.out_index == kStages.size()) append(last);
+    if (options.out_indices.last() == kStages.size()) append(last);
     if (options.classes == 0) return;
     Module& classifier = add_group(*this, "classifier");
     append(

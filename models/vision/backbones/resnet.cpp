@@ -38,7 +38,7 @@ struct ResNetOptions : StagedBackbone::Options {
         width_per_group(read_count(config, "width_per_group", 4)),
         se_ratio(config.get_optional<Config>("se_ratio") ? read_count(config, "se_ratio") : 0),
         stages(static_cast<int>(read_count(config, "num_stages", 4, 4))),
-        out_index(read_out_index(config, stages)),
+        out_indices(config, stages),
         strides(read_steps(config, "strides", {1, 2, 2, 2}, stages)),
         dilations(read_steps(config, "dilations", {1, 1, 1, 1}, stages)),
         strides_early(config.choice("style", {"pytorch", "caffe"}) == "caffe"),
@@ -66,7 +66,7 @@ struct ResNetOptions : StagedBackbone::Options {
   int64_t width_per_group;
   int64_t se_ratio;
   int stages;
-  int out_index;
+  OutIndices out_indices;
   Numbers strides;
   Numbers dilations;
   /// In a bottleneck's first convolution, as in the paper, and not in its second.
@@ -106,8 +106,9 @@ class ResNet final : public StagedBackbone {
                               options.dilations[stage]};
         const double rate = options.drop_path_rate * (options.ramps_drop_path ? done / last_block : 1);
         const Layer block = add_block(add_group(owner, std::to_string(i)), shape, rate);
-        if (stage <= options.out_index || options.classes > 0) append(block);
+        if (stage <= options.out_indices.last() || options.classes > 0) append(block);
       }
+      end_stage(stage, options.out_indices);
       if (stage < options.frozen_stages) freeze(owner);
     }
     if (options.classes > 0) append(chain({average_positions, add_linear(*this, "fc", inputs, options.classes)}));

@@ -22,16 +22,25 @@ StagedBackbone::StagedBackbone(const Options& options, int64_t channels)
       norm_eval_(options.norm_eval),
       has_in_channels_(options.has_in_channels) {}
 
-at::Tensor StagedBackbone::forward(const at::Tensor& images) {
+std::vector<at::Tensor> StagedBackbone::forward_stages(const at::Tensor& images) {
   if (images.dim() != 4 || images.size(1) != channels_) {
     throw Error(concat("the backbone takes batches of N x ", channels_, " x H x W, got ", images.sizes(),
                        "; end the pipeline with ImageToTensor or PackInputs, and ",
                        has_in_channels_ ? "set the backbone's in_channels to the images' channels"
                                         : "load the images in colour, with color_type \"color\""));
   }
+  std::vector<at::Tensor> stages;
   at::Tensor x = images;
-  for (const Layer& layer : layers_) x = layer(x);
-  return x;
+  for (size_t i = 0; i < layers_.size(); ++i) {
+    if (outputs_.contains(i)) stages.push_back(x);
+    x = layers_[i](x);
+  }
+  stages.push_back(x);
+  return stages;
+}
+
+void StagedBackbone::end_stage(int stage, const OutIndices& out_indices) {
+  if (out_indices.stages.contains(stage)) outputs_.insert(layers_.size());
 }
 
 void StagedBackbone::train(bool is_on) {
@@ -58,12 +67,12 @@ void StagedBackbone::freeze(Module& module) {
   if (std::ranges::count(frozen_, &module) == 0) frozen_.push_back(&module);
 }
 
-int read_out_index(const Config& config, int count) {
+OutIndices::OutIndices(const Config& config, int count) {
   auto indices = config.get<std::vector<int>>("out_indices", {count - 1});
   for (int& index : indices) index += index < 0 ? count : 0;
   const bool is_sound = !indices.empty() && std::ranges::min(indices) >= 0 && std::ranges::max(indices) < count;
   config.require(is_sound, "out_indices", concat("must name stages from 0 to ", count - 1));
-  return is_sound ? std::ranges::max(indices) : 0;
+  if (is_sound) stages = {indices.begin(), indices.end()};
 }
 
 }  // namespace hookline

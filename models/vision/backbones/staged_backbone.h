@@ -1,11 +1,24 @@
 #pragma once
 
+#include <set>
+
 #include <hookline/models/layers.h>
 #include <hookline/models/vision/parts.h>
 
 namespace hookline {
 
-/// What the built-in backbones share: they are a row of layers, of which the first may be frozen.
+/// `out_indices`: stages from 0 to `count` - 1. Negative ones count from the end.
+struct OutIndices {
+  OutIndices() = default;
+  OutIndices(const Config& config, int count);
+
+  /// The one that a head uses.
+  int last() const { return *stages.rbegin(); }
+
+  std::set<int> stages{0};
+};
+
+/// What the built-in backbones share: they are a sequence of layers, of which the first may be frozen.
 class StagedBackbone : public Backbone {
  public:
   struct Options {
@@ -22,7 +35,8 @@ class StagedBackbone : public Backbone {
     bool has_in_channels = true;
   };
 
-  at::Tensor forward(const at::Tensor& images) override;
+  at::Tensor forward(const at::Tensor& images) override { return forward_stages(images).back(); }
+  std::vector<at::Tensor> forward_stages(const at::Tensor& images) override;
   void train(bool is_on) override;
   std::optional<int64_t> classes() const override { return classes_ > 0 ? std::optional(classes_) : std::nullopt; }
 
@@ -30,6 +44,8 @@ class StagedBackbone : public Backbone {
   StagedBackbone(const Options& options, int64_t channels);
 
   void append(Layer layer);
+  /// If the stage is one of `out_indices`, what has been appended so far is an output. The end always is.
+  void end_stage(int stage, const OutIndices& out_indices);
   /// Freezes all that has been added so far. Its dropout and BatchNorm act as in evaluation.
   void freeze_so_far();
   /// The same for one descendant.
@@ -37,16 +53,14 @@ class StagedBackbone : public Backbone {
 
  private:
   std::vector<Layer> layers_;
+  /// The numbers of layers that lead to an output.
+  std::set<size_t> outputs_;
   std::vector<Module*> frozen_;
   int64_t channels_;
   int64_t classes_;
   bool norm_eval_;
   bool has_in_channels_;
 };
-
-/// The last of `out_indices`, from 0 to `count` - 1, which is the one that a head uses. Negative ones count from the
-/// end.
-int read_out_index(const Config& config, int count);
 
 /// He's for convolutions. Norms start at 1 and 0 anyway.
 inline Value kaiming_convolutions() { return Dict{{"type", "Kaiming"}, {"layer", "Conv2d"}}; }

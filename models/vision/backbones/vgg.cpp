@@ -17,7 +17,7 @@ class Vgg final : public StagedBackbone {
               config, List{kaiming_convolutions(), Dict{{"type", "Normal"}, {"layer", "Linear"}, {"std", 0.01}}}),
           depth(config.get<int>("depth")),
           stages(static_cast<int>(read_count(config, "num_stages", 5, 5))),
-          out_index(read_out_index(config, stages + (classes > 0 ? 1 : 0))),
+          out_indices(config, stages + (classes > 0 ? 1 : 0)),
           dilations(read_steps(config, "dilations", {1, 1, 1, 1, 1}, stages)),
           has_norm(config.has("norm_cfg")),
           norm(read_image_norm(config)),
@@ -31,7 +31,7 @@ class Vgg final : public StagedBackbone {
 
     int depth;
     int stages;
-    int out_index;
+    OutIndices out_indices;
     std::vector<int64_t> dilations;
     bool has_norm;
     Norm norm;
@@ -57,7 +57,8 @@ class Vgg final : public StagedBackbone {
       }
       if (options.has_last_pool || stage + 1 < options.stages)
         layers.push_back(pooling_after(stage, options.rounds_up));
-      if (stage <= options.out_index || options.classes > 0) append(chain(layers));
+      if (stage <= options.out_indices.last() || options.classes > 0) append(chain(layers));
+      end_stage(stage, options.out_indices);
     }
     if (options.classes > 0) add_classifier(options.classes);
   }

@@ -1,12 +1,14 @@
 // The Vision Transformer (Dosovitskiy et al., 2021), and DeiT's two forms of it (Touvron et al., 2021 and 2022).
 
 #include <cmath>
+#include <regex>
 #include <set>
 
 #include <torch/nn/init.h>
 #include <torch/nn/modules/conv.h>
 
 #include <hookline/core/log.h>
+#include <hookline/core/weight_adapter.h>
 #include <hookline/models/builtins.h>
 #include <hookline/models/vision/backbones/vit_options.h>
 
@@ -20,7 +22,20 @@ at::Tensor tensor_in(const Dict& state_dict, const std::string& name, int64_t di
   return saved->tensor().dim() == dimensions && saved->tensor().numel() > 0 ? saved->tensor() : at::Tensor();
 }
 
-class VisionTransformer final : public StagedBackbone, public HasPositionEmbedding {
+/// Each `img_size` in a config. The rows of `pos_embed` alone do not tell the shape of their grid.
+std::vector<Grid> image_sizes_in(const std::string& text) {
+  constexpr size_t kLongestSetting = 200;
+  const std::regex setting(R"(^img_size['"]?\s*[=:]\s*[(\[]?\s*(\d{1,5})(?:\s*,\s*(\d{1,5}))?)");
+  std::vector<Grid> sizes;
+  for (size_t at = 0; (at = text.find("img_size", at)) != std::string::npos; ++at) {
+    const std::string piece = text.substr(at, kLongestSetting);
+    if (std::smatch sides; std::regex_search(piece, sides, setting))
+      sizes.push_back({std::stoi(sides[1]), std::stoi(sides[sides[2].matched ? 2 : 1])});
+  }
+  return sizes;
+}
+
+class VisionTransformer final : public StagedBackbone, public WeightAdapter {
  public:
   explicit VisionTransformer(const VitOptions& options)
       : StagedBackbone(options, options.channels), options_(options), width_(options.blocks.front().width) {
@@ -47,7 +62,7 @@ class VisionTransformer final : public StagedBackbone, public HasPositionEmbeddi
     if (options.has_pre_norm) append(add_norm("pre_norm", options.frozen_stages > 0));
     if (options.has_final_norm)
       layers.back() = chain({layers.back(), add_norm(is_flat ? "norm" : "ln1", is_frozen_whole)});
-    layers.resize(options.out_index + 1);
+    layers.resize(options.out_indices.last() + 1);
     append(chain(layers));
     append([this](const at::Tensor& tokens) { return select_output(tokens); });
     const Layer classifier = options.classes > 0 ? chain({dropout(*this, options.blocks.front().drop_rate),
@@ -70,17 +85,18 @@ class VisionTransformer final : public StagedBackbone, public HasPositionEmbeddi
   }
 
   void adapt_weights(Dict& state_dict, const std::string& prefix) const override {
-    resize_positions(state_dict, prefix, {});
+    adapt_saved_weights(state_dict, prefix, "");
   }
 
-  void resize_positions(Dict& state_dict, const std::string& prefix,
-                        const std::vector<Grid>& image_sizes) const override {
+  /// Resizes position embeddings that were learned at another image size.
+  void adapt_saved_weights(Dict& state_dict, const std::string& prefix,
+                           const std::string& saved_config) const override {
     const at::Tensor rows = tensor_in(state_dict, prefix + "pos_embed", 3);
     if (!rows.defined() || rows.size(0) != 1 || rows.size(2) != width_) return;
     const at::Tensor kernel =
         tensor_in(state_dict, concat(prefix, "patch_embed.", projection_name(), ".weight"), /*dimensions=*/4);
     std::set<Grid> grids;
-    for (const Grid& image : image_sizes)
+    for (const Grid& image : image_sizes_in(saved_config))
       grids.insert(count_patches(image, kernel.defined() ? Grid{kernel.size(2), kernel.size(3)} : options_.patch));
     std::erase_if(grids, [&](const Grid& grid) { return !is_grid_of(rows, grid); });
     const bool is_known = grids.size() == 1;

@@ -99,7 +99,7 @@ VitOptions::VitOptions(const Config& config, VitKind kind)
       out_type(config.choice("out_type", {"cls_token", "avg_featmap", "featmap", "raw"})),
       is_bicubic(config.choice("interpolate_mode", {"bicubic", "bilinear"}) == "bicubic") {
   blocks = read_blocks(config, kind, has_flat_names);
-  out_index = read_out_index(config, static_cast<int>(blocks.size()));
+  out_indices = OutIndices(config, static_cast<int>(blocks.size()));
   places_extra_tokens = config.get("pos_embed_has_cls", kind != VitKind::deit3);
   grid = count_patches(read_grid(config, "img_size", 224), patch);
   config.require(classes == 0 || out_type != "featmap", "out_type",

@@ -1,12 +1,16 @@
 #pragma once
 
-#include <hookline/core/position_embedding.h>
+#include <array>
+
 #include <hookline/models/vision/backbones/staged_backbone.h>
 #include <hookline/models/vision/backbones/transformer_block.h>
 
 namespace hookline {
 
 enum class VitKind : uint8_t { plain, distilled, deit3 };
+
+/// Rows and columns.
+using Grid = std::array<int64_t, 2>;
 
 /// Those at the right and lower edges are padded.
 inline Grid count_patches(const Grid& image, const Grid& patch) {
@@ -18,7 +22,7 @@ struct VitOptions : StagedBackbone::Options {
 
   VitKind kind;
   std::vector<TransformerBlock> blocks;
-  int out_index;
+  OutIndices out_indices;
   int64_t channels;
   Grid patch;
   /// The patches of an image of `img_size`.

@@ -1,12 +1,16 @@
-// Continuing from a checkpoint.
+#include <hookline/runner/checkpoint/resumer.h>
 
 #include <charconv>
+
+#include <ATen/Context.h>
+#include <ATen/TensorOperators.h>
 
 #include <hookline/core/random.h>
 #include <hookline/core/scope_exit.h>
 #include <hookline/runner/checkpoint/ancestry.h>
+#include <hookline/runner/checkpoint/weight_loader.h>
+#include <hookline/runner/random_state.h>
 #include <hookline/runner/rank_values.h>
-#include <hookline/runner/runner_impl.h>
 
 namespace hookline {
 namespace {
@@ -55,11 +59,13 @@ void report_how_it_ended(const Value& own) {
   if (!own.get("stop_reason").is_null()) log_warning("A hook had stopped this run: ", own.at("stop_reason").text());
 }
 
-/// The newest checkpoint in a folder that can be read, and is exact if any is. Throws if there are only damaged ones.
-std::optional<std::pair<Checkpoint, fs::path>> read_newest(const fs::path& folder) {
+std::optional<std::pair<Checkpoint, fs::path>> read_newest(const fs::path& folder, const Value& load_from) {
   std::vector<std::string> damaged;
   std::optional<std::pair<Checkpoint, fs::path>> newest;
   for (const fs::path& file : list_checkpoints(folder, damaged)) {
+    // The weights that this run starts from are left in place, and are no checkpoint of its own.
+    const bool is_source = load_from.is(Value::Kind::text) && file.filename() == fs::path(load_from.text()).filename();
+    if (is_source && is_kept_as_previous(file)) continue;
     try {
       Checkpoint read = Checkpoint::read(file);
       const bool is_exact = Value(read.other).get("hookline").get("inexact").is_null();
@@ -76,10 +82,21 @@ std::optional<std::pair<Checkpoint, fs::path>> read_newest(const fs::path& folde
   throw Error(concat(folder.string(), ": every checkpoint in it is damaged; move them away to start afresh"));
 }
 
+/// Work folders of one name share their folder in `out_dir`.
+void warn_of_other_work_dir(const Checkpoint& loaded, const fs::path& file, const Runner& runner) {
+  const Value theirs = Value(loaded.other).get("hookline").get("config").get("work_dir");
+  std::error_code ignored;
+  if (!theirs.is(Value::Kind::text) || theirs == runner.config().get("work_dir") ||
+      fs::equivalent(theirs.text(), runner.work_dir(), ignored))
+    return;
+  log_warning(file.string(), ": was saved by a run in ", theirs.text(),
+              "; if that is another experiment, give each its own out_dir, or work folders of different names");
+}
+
 /// What a rank had that rank 0 did not: fields by the id of their hook.
 const Value& part_of_rank(const Value& own, int64_t rank) { return own.get("ranks").get(std::to_string(rank)); }
 
-/// An open window's gradients on one of the ranks that saved.
+/// The accumulated gradients on one of the ranks that saved.
 const Dict& gradients_of_rank(const Value& own, int64_t rank) {
   const Value& different = part_of_rank(own, rank).get(kRunnerId).get("gradients");
   return (different.is_null() ? own.at("gradients") : different).dict();
@@ -95,84 +112,75 @@ void check_format(const Checkpoint& loaded, const Value& own) {
 
 }  // namespace
 
-void Progress::fit(int64_t length, bool by_epoch, size_t phases) {
-  if (epoch_length == 0) {
-    epoch = iter / length;
-    inner_iter = iter % length;
-    is_in_epoch = inner_iter > 0;
-  } else if (epoch_length > 0 && epoch_length != length) {
-    log_warning("An epoch had ", epoch_length, " batches and now has ", length,
-                "; the run goes on at the same fraction of it");
-    inner_iter = static_cast<int64_t>(static_cast<double>(inner_iter) / static_cast<double>(epoch_length) *
-                                      static_cast<double>(length));
+std::optional<std::pair<Checkpoint, fs::path>> CheckpointResumer::find_newest(const fs::path& folder) const {
+  if (folder.empty()) throw Error("there is no folder to resume from; give the runner a work_dir");
+  auto newest = world_.rank() == 0 ? read_newest(folder, runner_.config().get("load_from")) : std::nullopt;
+  const std::string name = world_.broadcast(newest ? newest->second.filename().string() : "");
+  if (name.empty()) {
+    const std::vector<fs::path> previous = previous_folders(folder);
+    log_line(previous.empty() ? LogLevel::info : LogLevel::warning,
+             concat(folder.string(), ": has no checkpoint to resume from, so this run starts afresh",
+                    previous.empty() ? "" : "; an earlier run's are in " + previous.front().string()));
+    return std::nullopt;
   }
-  epoch_length = length;
-  inner_iter = std::min(inner_iter, length);
-  if (by_epoch) iter = epoch * length + inner_iter;
-  if (!by_epoch && inner_iter == length) finish_epoch();
-  if (std::cmp_greater_equal(phase, phases)) phase = phase_steps = 0;
-}
-
-void Runner::resume(const fs::path& file) { impl_->resume(Checkpoint::read(file), file); }
-
-bool Runner::auto_resume() {
-  if (checkpoint_dir().empty()) throw Error("there is no folder to resume from; give the runner a work_dir");
-  auto newest = rank() == 0 ? read_newest(checkpoint_dir()) : std::nullopt;
-  const std::string name = world().broadcast(newest ? newest->second.filename().string() : "");
-  if (name.empty()) return false;
-  const fs::path file = checkpoint_dir() / name;
+  if (newest && folder != runner_.work_dir()) warn_of_other_work_dir(newest->first, newest->second, runner_);
+  const fs::path file = folder / name;
   if (!fs::exists(file)) {
     throw Error(file.string() + ": only rank 0 can see it; keep the work folder on a file system that all ranks share");
   }
-  impl_->resume(newest ? std::move(newest->first) : Checkpoint::read(file), file);
-  return true;
+  return std::pair(newest ? std::move(newest->first) : Checkpoint::read(file), file);
 }
 
-void Runner::Impl::resume(Checkpoint loaded, const fs::path& file) {
-  if (has_run) throw Error("resume before the run starts");
-  awaits_pretrained = false;
+void CheckpointResumer::finish() {
+  for (const auto& [id, state] : std::exchange(unclaimed_states_, {}))
+    log_warning("The checkpoint has a state for ", id, ", and this run has no such hook");
+  hook_tensors_.forget();
+  restore_random_state(random_state_, model_.device());
+}
+
+void CheckpointResumer::resume(Checkpoint loaded, const fs::path& file) {
   const Value own = loaded.other.contains("hookline") ? loaded.other.at("hookline") : Value();
   try {
     check_format(loaded, own);
-    require_same(*world, Dict{{"saved_at", own.get("saved_at")}}, "checkpoint");
-    if (const WeightMismatch mismatch = compare_weights(loaded.state_dict); !mismatch.empty()) {
+    require_same(world_, Dict{{"saved_at", own.get("saved_at")}}, "checkpoint");
+    if (const WeightMismatch mismatch = compare_weights(model_.parameters(), loaded.state_dict); !mismatch.empty()) {
       throw Error(concat("it belongs to another model (", mismatch.describe(), "); use --load-from to take what fits"));
     }
 
     Progress saved;
-    const uint64_t given_seed = seed;
+    const uint64_t given_seed = state_.seed;
     if (own.is_null()) {
-      saved = foreign_progress(loaded.meta, file, options.length.by_epoch);
+      saved = foreign_progress(loaded.meta, file, runner_.is_epoch_based());
     } else {
       State position(own.at("progress").dict());
       saved.serialize(position);
-      position("seed", seed)("metrics", metrics);
+      position("seed", state_.seed)("metrics", state_.metrics);
     }
     if (std::min({saved.epoch, saved.iter, saved.inner_iter, saved.phase, saved.val_batches}) < 0) {
       throw Error("damaged: a counter is negative");
     }
     restore_optimizers(loaded, own);
-    parameters.load(loaded.state_dict);
-    progress = saved;
+    model_.parameters().load(loaded.state_dict);
+    state_.progress = saved;
     if (!own.is_null()) restore_rank(own);
-    hook_tensors.expect(unclaimed_states, own.get("hook_tensors"));
-    for (const EventBus::NamedHook& hook : bus.hooks()) restore_hook(hook);
-    resumed = remember(loaded, own, file);
-    ancestry = ancestry_of(Dict{{"meta", loaded.meta}, {"hookline", own}});
-    if (own.get("saved_at").is_number()) saved_at = own.at("saved_at").real();
-    log_info("Resuming from ", file.string(), " after ", progress.iter, " iterations",
-             seed == given_seed ? "" : concat(", with its seed, ", seed));
+    hook_tensors_.expect(unclaimed_states_, own.get("hook_tensors"));
+    for (const EventBus::NamedHook& hook : bus_.hooks()) restore_hook(hook);
+    resumed_ = remember(loaded, own, file);
+    saver_.continue_from(ancestry_of(Dict{{"meta", loaded.meta}, {"hookline", own}}),
+                         own.get("saved_at").is_number() ? own.at("saved_at").real() : 0);
+    log_info("Resuming from ", file.string(), " after ", state_.progress.iter, " iterations",
+             state_.seed == given_seed ? "" : concat(", with its seed, ", state_.seed));
     report_how_it_ended(own);
   } catch (...) {
     rethrow_with_context(concat(file.string(), ": cannot resume"));
   }
-  open_checkpoint = &loaded;
-  const ScopeExit close([&] { open_checkpoint = nullptr; });
-  bus.emit(Event::after_load_checkpoint);
+  open_checkpoint_ = &loaded;
+  const ScopeExit close([&] { open_checkpoint_ = nullptr; });
+  bus_.emit(Event::after_load_checkpoint);
 }
 
-void Runner::Impl::restore_optimizers(const Checkpoint& loaded, const Value& own) {
-  for (const auto& [name, optimizer] : optimizers) {
+void CheckpointResumer::restore_optimizers(const Checkpoint& loaded, const Value& own) {
+  for (const auto& [name, optimizer] : model_.optimizers()) {
     const std::string title = name.empty() ? "the optimizer" : "the optimizer " + in_quotes(name);
     const Value& saved = name.empty() ? loaded.optimizer : loaded.optimizer.get(name);
     if (saved.is_null()) {
@@ -187,40 +195,41 @@ void Runner::Impl::restore_optimizers(const Checkpoint& loaded, const Value& own
   }
 }
 
-void Runner::Impl::restore_rank(const Value& own) {
-  const bool is_same_job = own.at("world_size") == Value(world->size()) && own.at("is_sharded") == Value(is_sharded());
-  unclaimed_states = own.at("hooks").dict();
-  resumed_random_state = own.at("random");
+void CheckpointResumer::restore_rank(const Value& own) {
+  const bool is_same_job =
+      own.at("world_size") == Value(world_.size()) && own.at("is_sharded") == Value(model_.is_sharded());
+  unclaimed_states_ = own.at("hooks").dict();
+  random_state_ = own.at("random");
   restore_gradients(own, is_same_job);
   if (!is_same_job) {
-    if (options.parallel.diff_seed && world->rank() != 0) {
-      resumed_random_state = nullptr;
-      at::manual_seed(Random(seed, progress.iter, world->rank())());
+    if (model_.parallel().diff_seed && world_.rank() != 0) {
+      random_state_ = nullptr;
+      at::manual_seed(Random(state_.seed, state_.progress.iter, world_.rank())());
     }
-    for (const std::string& id : unclaimed_states.keys()) {
+    for (const std::string& id : unclaimed_states_.keys()) {
       if (part_of_rank(own, 1).get(id).is_null()) continue;
       log_warning(id,
                   " had another state on each rank, and the ranks or their sharding have changed; all take rank 0's");
     }
     return;
   }
-  const Value& part = part_of_rank(own, world->rank());
-  for (auto& [id, state] : unclaimed_states) {
+  const Value& part = part_of_rank(own, world_.rank());
+  for (auto& [id, state] : unclaimed_states_) {
     if (part.get(id).is_null()) continue;
     Dict fields = state.dict();
     for (const auto& [name, field] : part.at(id).dict()) fields.set(name, field);
     state = fields;
   }
   const Value& of_runner = part.get(kRunnerId);
-  if (!of_runner.get("random").is_null()) resumed_random_state = of_runner.at("random");
-  if (!of_runner.get("buffers").is_null()) parameters.load(of_runner.at("buffers").dict());
+  if (!of_runner.get("random").is_null()) random_state_ = of_runner.at("random");
+  if (!of_runner.get("buffers").is_null()) model_.parameters().load(of_runner.at("buffers").dict());
 }
 
-void Runner::Impl::restore_gradients(const Value& own, bool is_same_job) {
-  for (Parameter& row : parameters) row.clear_grad();
+void CheckpointResumer::restore_gradients(const Value& own, bool is_same_job) {
+  for (Parameter& parameter : model_.parameters()) parameter.clear_grad();
   if (is_same_job || own.get("ranks").is_null()) {
-    for (const auto& [name, gradient] : gradients_of_rank(own, world->rank()))
-      parameters.at(name).set_grad(gradient.tensor());
+    for (const auto& [name, gradient] : gradients_of_rank(own, world_.rank()))
+      model_.parameters().at(name).set_grad(gradient.tensor());
     return;
   }
   // DDP's ranks had not reduced theirs yet. Their mean is what any number of ranks would have come to.
@@ -229,22 +238,22 @@ void Runner::Impl::restore_gradients(const Value& own, bool is_same_job) {
   TensorMap means;
   for (int64_t rank = 0; rank < ranks; ++rank) {
     for (const auto& [name, gradient] : gradients_of_rank(own, rank)) {
-      const at::Tensor share = upcast(gradient.tensor()) / ranks;
-      means.set(name, means.contains(name) ? means.at(name) + share : share);
+      const at::Tensor term = upcast(gradient.tensor()) / ranks;
+      means.set(name, means.contains(name) ? means.at(name) + term : term);
     }
   }
-  for (const auto& [name, mean] : means) parameters.at(name).set_grad(mean);
+  for (const auto& [name, mean] : means) model_.parameters().at(name).set_grad(mean);
 }
 
-void Runner::Impl::restore_hook(const EventBus::NamedHook& hook) {
-  if (!unclaimed_states.contains(hook.id)) return;
+void CheckpointResumer::restore_hook(const EventBus::NamedHook& hook) {
+  if (!unclaimed_states_.contains(hook.id)) return;
   try {
-    State state(unclaimed_states.at(hook.id).dict(), std::bind_front(&HookTensors::restore, &hook_tensors));
+    State state(unclaimed_states_.at(hook.id).dict(), std::bind_front(&HookTensors::restore, &hook_tensors_));
     hook.hook->serialize(state);
   } catch (...) {
     rethrow_with_context(hook.id + " failed to load its state");
   }
-  unclaimed_states.erase(hook.id);
+  unclaimed_states_.erase(hook.id);
 }
 
 }  // namespace hookline

@@ -1,4 +1,4 @@
-#include <hookline/hooks/amp_optimizer_hook.h>
+#include <hookline/hooks/mixed_precision.h>
 
 namespace hookline {
 namespace {
@@ -19,37 +19,29 @@ std::string kind_of_scale(const LossScaler& scaler, const Precision& precision) 
 
 }  // namespace
 
-AMPFP16OptimizerHook::AMPFP16OptimizerHook(const Config& config)
-    : OptimizerHook(config), precision_(Precision::from(config)), scaler_(read_scaler(config, precision_)) {}
+MixedPrecision::MixedPrecision(const Config& config)
+    : precision_(Precision::from(config)), scaler_(read_scaler(config, precision_)) {}
 
-void AMPFP16OptimizerHook::on_register(Runner& runner) {
-  OptimizerHook::on_register(runner);
-  runner.set_precision(precision_);
-}
-
-void AMPFP16OptimizerHook::before_run(Runner& /*runner*/) {
+void MixedPrecision::log_settings() const {
   log_info("Loss scale: ", scaler_.is_dynamic() ? "dynamic, from " : "fixed at ", scaler_.scale());
 }
 
-UpdateReport AMPFP16OptimizerHook::step(Runner& runner) {
-  const UpdateReport report = OptimizerHook::step(runner);
+void MixedPrecision::after_step(Runner& runner, const UpdateReport& report) {
   scaler_.update(report.skipped());
   runner.log_buffer().set("loss_scale", scaler_.scale());
   if (report.skipped()) {
     log_info("A gradient is not finite at ", runner.position(), ", so the update is skipped; the loss scale is now ",
              scaler_.scale());
   }
-  return report;
 }
 
 // The scaler stands where mmcv keeps its own, so either can resume the other's run.
-void AMPFP16OptimizerHook::before_save_checkpoint(Runner& runner) {
-  runner.checkpoint().meta.set(
-      "fp16", Dict{{"loss_scaler", scaler_.state_dict()}, {"kind", kind_of_scale(scaler_, precision_)}});
+void MixedPrecision::save_into(Checkpoint& checkpoint) const {
+  checkpoint.meta.set("fp16",
+                      Dict{{"loss_scaler", scaler_.state_dict()}, {"kind", kind_of_scale(scaler_, precision_)}});
 }
 
-void AMPFP16OptimizerHook::after_load_checkpoint(Runner& runner) {
-  const Checkpoint& checkpoint = runner.checkpoint();
+void MixedPrecision::load_from(const Checkpoint& checkpoint) {
   const Value* fp16 = checkpoint.meta.find("fp16");
   const Value& saved = (fp16 != nullptr ? *fp16 : checkpoint.optimizer).get("loss_scaler");
   if (saved.is_null() || !scaler_.is_dynamic()) return;

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <vector>
+
+#include <opencv2/core.hpp>
+
+#include <hookline/core/field_role.h>
+
+namespace hookline {
+
+/// The masks, boxes and further images that lie on a picture, and move with it. Each move makes new matrices.
+class Annotations {
+ public:
+  struct Item {
+    FieldRole role;
+    /// Boxes are rows of four floats.
+    cv::Mat values;
+  };
+
+  std::vector<Item>& items() { return items_; }
+
+  void crop(cv::Rect region);
+  void pad(cv::Size before, cv::Size after, int border, double mask_fill);
+  /// `is_exact` chooses the nearest neighbour as Pillow does, and not as OpenCV.
+  void resize(cv::Size from, cv::Size to, bool is_exact);
+  /// `code` is as for cv::flip.
+  void flip(cv::Size size, int code);
+  /// Throws if there are boxes, which would not stay upright.
+  void warp(const cv::Mat& matrix, double mask_fill);
+
+ private:
+  std::vector<Item> items_;
+};
+
+}  // namespace hookline

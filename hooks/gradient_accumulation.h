@@ -1,0 +1,49 @@
+#pragma once
+
+#include <optional>
+
+#include <hookline/optim/parameter_table.h>
+#include <hookline/runner/hook.h>
+
+namespace hookline {
+
+/// What every rank knows of the batches of all.
+struct JointBatch {
+  /// Every rank must call it.
+  static JointBatch of(Runner& runner, bool has_finite_statistics);
+
+  /// Empty if every loss is finite, or else such as "nan on rank 1".
+  std::string bad_loss;
+  bool has_finite_statistics = true;
+  double mean_loss = 0;
+  /// Whether any rank's loss has a graph.
+  bool has_graph = false;
+  /// If any rank's loss has a weight: the mean of the ranks', and this rank's. A constant loss has none to give.
+  std::optional<double> mean_weight;
+  double own_weight = 0;
+  /// Whether any rank's loss has a graph and no weight.
+  bool has_unweighted = false;
+};
+
+/// The micro-batches since the last update, and the factor that their gradients carry.
+class GradientAccumulation {
+ public:
+  int64_t micro_batches() const { return micro_batches_; }
+  /// Counts it, even if it will have no backward pass.
+  void begin_micro_batch() { ++micro_batches_; }
+  /// Returns the factor for the backward pass. Unweighted losses get `loss_scale / steps`. Weighted ones keep the sum
+  /// at `loss_scale` times the gradient of the joined batch so far, for which the earlier gradients are scaled down.
+  double add(const JointBatch& batch, double loss_scale, int64_t steps, ParameterTable& parameters);
+  void reset() { *this = {}; }
+
+  void serialize(State& state);
+
+ private:
+  int64_t micro_batches_ = 0;
+  /// For each unit of weight, or each micro-batch.
+  double factor_ = 1;
+  std::optional<double> total_weight_;
+  bool has_unweighted_ = false;
+};
+
+}  // namespace hookline
