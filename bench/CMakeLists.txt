@@ -1,6 +1,11 @@
 foreach(name IN ITEMS bare half update)
-  add_executable(bench_${name} ${name}.cpp)
+  # An object library has the flags that the library's precompiled header was made with, and a program would not.
+  add_library(bench_${name}_code OBJECT ${name}.cpp)
+  hookline_compile_settings(bench_${name}_code)
+  target_link_libraries(bench_${name}_code PUBLIC hookline OpenMP::OpenMP_CXX)
+  target_precompile_headers(bench_${name}_code REUSE_FROM hookline_main)
+  add_executable(bench_${name})
   hookline_compile_settings(bench_${name})
-  target_link_libraries(bench_${name} PRIVATE hookline OpenMP::OpenMP_CXX)
+  target_link_libraries(bench_${name} PRIVATE bench_${name}_code)
   set_target_properties(bench_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 endforeach()

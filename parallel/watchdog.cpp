@@ -19,13 +19,6 @@ using Seconds = std::chrono::duration<double>;
 constexpr Seconds kTick{0.25};
 constexpr Seconds kRollCall{2};
 
-/// What a rank publishes at every tick.
-struct Beat {
-  int64_t ticks = 0;
-  uint64_t collectives = 0;
-  bool has_left = false;
-};
-
 }  // namespace
 
 struct Watchdog::Shared {
@@ -78,6 +71,13 @@ class Watchdog::Talker {
   }
 
  private:
+  /// What a rank publishes at every tick.
+  struct Beat {
+    int64_t ticks = 0;
+    uint64_t collectives = 0;
+    bool has_left = false;
+  };
+
   void watch() {
     while (true) {
       publish(/*has_left=*/false);

@@ -20,7 +20,9 @@ namespace signals2 = boost::signals2;
 using Signal = signals2::signal_type<void(Fallback, const EventBus::AfterEach&),
                                      signals2::keywords::mutex_type<signals2::dummy_mutex>>::type;
 
-struct Listener {
+}  // namespace
+
+struct EventBus::Listener {
   std::string id;
   Priority priority;
   /// Either a hook, or a callable and its event.
@@ -39,8 +41,6 @@ struct Listener {
     return generic && handles(*generic) ? generic : std::nullopt;
   }
 };
-
-}  // namespace
 
 struct EventBus::Signals {
   HookHandle add(const std::shared_ptr<Listener>& listener) {

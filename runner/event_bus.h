@@ -50,6 +50,7 @@ class EventBus {
   std::string describe() const;
 
  private:
+  struct Listener;
   struct Signals;
   std::unique_ptr<Signals> signals_;
 };

@@ -245,7 +245,11 @@ class GreedyHashHead final : public WeightedHead {
 }  // namespace
 
 void add_heads(Registry<Head>& registry) {
-  registry.add<ClsHead>("ClsHead");
+  registry.add("ClsHead", [](const Config& config, const Registries& all) -> Builder<Head> {
+    const ClsHead::Options options(config, all);
+    if (options.initializer.has_rules()) config.locate("init_cfg").warn("has no effect; this head has no layers");
+    return [options] { return std::make_shared<ClsHead>(options); };
+  });
   registry.add<LinearClsHead>("LinearClsHead");
   registry.add<MultiLabelLinearClsHead>("MultiLabelLinearClsHead");
   registry.add<TokenHead<false>>("VisionTransformerClsHead");

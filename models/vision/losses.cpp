@@ -22,7 +22,7 @@ class CrossEntropyLoss : public Loss {
         is_sum_(config.choice("reduction", {"mean", "sum"}) == "sum") {
     if (config.get("use_soft", false)) {
       config.require(!uses_sigmoid_, "use_soft", "use_sigmoid is set too; keep one of them");
-      config.locate("use_soft").warn("has no effect; labels that are soft labels are always taken as such");
+      config.locate("use_soft").warn("has no effect; soft labels are always taken as such");
     }
     config.require(temperature_ > 0, "temperature", "must be above 0");
     if (!uses_sigmoid_ && !config.is_probe()) return;

@@ -36,13 +36,11 @@ class Options : public Scratch {
     };
     if (entry.contains("refused")) return fault_of_error(entry.at("refused"), trial.option + ": ");
     if (entry.contains("stops")) return fault_of_error(entry.at("stops"), entry.at("saying").text());
-    std::string mark = "to";
-    for (const char* other : {"warns", "only", "silent"}) mark = entry.contains(other) ? other : mark;
+    const std::string mark = entry.contains("warns") ? "warns" : entry.contains("only") ? "only" : "to";
     const Outcome changed = outcome_with(entry.at(mark));
     if (!changed.error.empty()) return "the change fails: " + changed.error;
     if (mark == "to") return changed.fingerprint == base.fingerprint ? "it does nothing" : "";
     if (changed.fingerprint != base.fingerprint) return "it has an effect, so its entry needs `to`";
-    if (mark == "silent") return "";
     if (mark == "only") return fault_of_error("another", trial.option + ": ");
     const auto is_named = [&](const Outcome& outcome) { return contains(outcome.warnings, trial.option + ": "); };
     return is_named(changed) && !is_named(base) ? "" : "it does nothing, and no warning says so";

@@ -9,7 +9,6 @@
 //   options       By name, a value that must change the fingerprint, or a dict of one of these:
 //                   to       The same, for a dict or beside other keys.
 //                   warns    A value that changes nothing, by design, and is warned of by name.
-//                   silent   The same without the warning: a bug that awaits its fix.
 //                   refused  A value that is refused by name.
 //                   stops    A value that makes sound options fail with the text in `saying`, as that is its job.
 //                   only     Its one meaning. Another word is refused by name.

@@ -129,7 +129,7 @@ class Writes(TorchDispatchMode):
     """Notes the parameters and buffers that are written. Comparing values would miss a clamp with nothing to do yet."""
 
     def __init__(self, module: nn.Module) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.module = module
         self.memory = {name: tensor.data for name, tensor in tensors_of(module).items()}
         self.addresses: set[int] = set()

@@ -40,6 +40,11 @@ void warn_of_unnamed_labels(const ImageList& images, const Names& classes, const
   }
 }
 
+void warn_of_extensions(const Config& config) {
+  if (config.has("extensions") && !config.is_probe())
+    config.locate("extensions").warn("has no effect; every file in the list is read");
+}
+
 /// A list file, or else a folder for each class. A `split` is looked for as meta/SPLIT.txt, and as a folder.
 Builder<Dataset> read_custom_dataset(const Config& config, const Registries& registries) {
   const fs::path root = get_optional_path(config, "data_root").value_or("");
@@ -49,6 +54,7 @@ Builder<Dataset> read_custom_dataset(const Config& config, const Registries& reg
   config.require(!root.empty() || !prefix.empty() || !list.empty(), "data_prefix",
                  "give the images' folder here or as data_root, or a list file as ann_file");
   config.require(config.get("with_label", true), "with_label", "must be true; use hookline predict for other images");
+  if (!list.empty()) warn_of_extensions(config);
   const auto given_classes = read_class_names(config, "classes");
   return [=, options = ImageDataset::Options(config, registries), place = config.locate("classes")] {
     const fs::path folder = root / (prefix.empty() ? split : prefix);
@@ -76,6 +82,7 @@ Builder<Dataset> read_cub(const Config& config, const Registries& registries) {
   const auto file = [&](const char* key, const char* usual) {
     return root / get_path(config.with_default(key, usual), key);
   };
+  warn_of_extensions(config);
   return [options = ImageDataset::Options(config, registries), is_test = reads_test_split(config),
           paths = file("ann_file", "images.txt"), labels = file("image_class_labels_file", "image_class_labels.txt"),
           splits = file("train_test_split_file", "train_test_split.txt"), folder = file("data_prefix", "images")] {
@@ -95,6 +102,7 @@ Builder<Dataset> read_image_lists(const Config& config, const Registries& regist
   const auto separator = config.get<std::string>("delimeter", " ");
   config.require(!roots.empty(), "root", "must name a folder");
   config.require(separator.size() == 1, "delimeter", "must be one character");
+  warn_of_extensions(config);
   return [=, options = ImageDataset::Options(config, registries), classes = read_class_names(config, "class_list")] {
     ListSyntax syntax{.classes = classes()};
     syntax.has_names = !syntax.classes.empty();

@@ -46,7 +46,7 @@ class MobileNetV2 final : public StagedBackbone {
         Module& block = add_group(owner, next_in(owner));
         const Layer layer =
             add_block(block, {std::exchange(inputs, outputs), outputs, 3, i == 0 ? stage.stride : 1}, stage.expansion);
-        if (index <= options.out_indices.last()) append(layer);
+        if (index <= options.out_indices.last() || options.classes > 0) append(layer);
         if (index < options.frozen_stages) freeze(block);
       }
       end_stage(index++, options.out_indices);
@@ -54,7 +54,7 @@ class MobileNetV2 final : public StagedBackbone {
     const double wanted = 1280 * std::max(options.width, 1.0);
     const int64_t features = is_flat ? round_channels(wanted) : static_cast<int64_t>(wanted);
     const Layer last = add_unit(top, is_flat ? next_in(top) : "conv2", {inputs, features});
-    if (options.out_indices.last() == kStages.size()) append(last);
+    if (options.out_indices.last() == kStages.size() || options.classes > 0) append(last);
     if (options.classes == 0) return;
     Module& classifier = add_group(*this, "classifier");
     append(
