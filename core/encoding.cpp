@@ -20,7 +20,7 @@ std::string to_utf8(std::string input) {
   bool is_sound = true;
   while (is_sound && from.Peek() != 0)
     is_sound = rapidjson::Transcoder<rapidjson::AutoUTF<unsigned>, rapidjson::UTF8<>>::Transcode(from, to);
-  if (!is_sound || bytes.Tell() < input.size())
+  if (!is_sound || input.find_first_not_of('\0', bytes.Tell()) != std::string::npos)
     throw Error("not text in UTF-8, UTF-16 or UTF-32; save the file as UTF-8");
   return {to.GetString(), to.GetSize()};
 }

@@ -57,10 +57,14 @@ class ValueBuilder {
 
   [[noreturn]] void fail(const rapidjson::ParseResult& result, std::string_view text) const {
     const std::string_view before = text.substr(0, result.Offset());
-    const std::string_view rest = text.substr(before.size(), text.find('\n', before.size()) - before.size());
-    const std::string reason = !is_utf8(rest) ? kNotUtf8
-                                              : concat(rapidjson::GetParseError_En(result.Code()),
-                                                       rest.empty() ? "" : " Found " + in_quotes(rest));
+    const size_t word = before.find_last_of(" \t\n,:[{") + 1;
+    const std::string_view rest = text.substr(word, text.find('\n', before.size()) - word);
+    const bool is_in_string = result.Code() == rapidjson::kParseErrorStringInvalidEncoding ||
+                              result.Code() == rapidjson::kParseErrorStringEscapeInvalid;
+    std::string reason = rapidjson::GetParseError_En(result.Code());
+    if (is_in_string && before.size() < text.size() && static_cast<uint8_t>(text[before.size()]) < ' ')
+      reason = R"(A string holds a line break or a tab; close its quote, or write \n or \t.)";
+    if (!rest.empty()) reason = is_utf8(rest) ? concat(reason, " Found ", in_quotes(rest)) : kNotUtf8;
     throw Error(concat("line ", std::ranges::count(before, '\n') + 1, path().empty() ? "" : ", near " + path(),
                        ": not valid JSON: ", reason));
   }

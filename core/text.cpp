@@ -63,7 +63,9 @@ std::string to_lower(std::string_view text) {
 }
 
 std::string in_quotes(std::string_view text) {
-  return concat('"', text.substr(0, kLongestQuote), text.size() > kLongestQuote ? "..." : "", '"');
+  std::string start(text.substr(0, kLongestQuote));
+  std::ranges::replace(start, '\0', '?');  // It would end an exception's message.
+  return concat('"', start, text.size() > kLongestQuote ? "..." : "", '"');
 }
 
 std::string nearest_spelling(std::string_view word, const std::vector<std::string>& candidates) {

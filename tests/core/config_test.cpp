@@ -35,6 +35,7 @@ TEST_F(Configs, AreReadAsPeopleSaveThem) {
            "// note\r\n{\"z\": \"é // #,]\", # why\r\n\"a\": [1, /* x */ True, None,\r\n],\r\n}\r\n",
            as_utf16(u"\uFEFF{\"z\": \"é // #,]\", \"a\": [1, true, null]}", false),
            as_utf16(u"\uFEFF{\"z\": \"é // #,]\", \"a\": [1, true, null]}", true),
+           as_utf16(u"{\"z\": \"é // #,]\", \"a\": [1, true, null]}", false) + std::string(6, '\0'),
            as_utf16(u"{\"z\":\u00A0\"é // #,]\", \"a\": [1, true, null]}", false)}) {
     EXPECT_EQ(loaded(text), clean);
   }
@@ -44,6 +45,10 @@ TEST_F(Configs, AreReadAsPeopleSaveThem) {
 TEST_F(Configs, ThatAreBrokenSayWhere) {
   EXPECT_THAT(refusal("{\n\"a\": {\n\"b\": 1 \"c\": 2}}"), Mentions("exp.json: line 3, near a.b"));
   EXPECT_THAT(refusal(R"({"a": [{"b": 1, "b": 2}]})"), Mentions("exp.json: a.0.b", "twice"));
+  EXPECT_THAT(refusal("{\"a\": \"open,\n\"b\": 1}"), Mentions("line 1", "close its quote", "open,"));
+  EXPECT_THAT(refusal("{\"a\": \"x\ty\"}"), HasSubstr("a tab"));
+  for (const char* word : {"nan", "-inf", "Infinit", "1."})
+    EXPECT_THAT(refusal(concat("{\"a\": ", word, "}")), HasSubstr(concat("Found \"", word, "}")));
   EXPECT_THAT(refusal("[1]"), Mentions("exp.json", "expected a dict"));
   EXPECT_THAT(refusal(""), Mentions("exp.json", "not valid JSON"));
   EXPECT_THAT(refusal(R"({"a": [,]})"), HasSubstr("not valid JSON"));
