@@ -13,7 +13,7 @@ JointBatch JointBatch::of(Runner& runner, bool has_finite_statistics) {
   const auto reports = runner.world().all_gather(
       std::vector{runner.loss(), has_finite_statistics ? 1.0 : 0.0, outputs.has_graph ? 1.0 : 0.0, own_weight});
   const auto ranks = static_cast<double>(reports.size());
-  JointBatch batch{.own_weight = std::max(own_weight, 0.0)};
+  JointBatch batch{.own_weight = std::max(own_weight, 0.0) * ranks};
   double weighted_loss = 0;
   for (size_t rank = reports.size(); rank-- > 0;) {
     const std::vector<double>& report = reports[rank];
@@ -24,16 +24,16 @@ JointBatch JointBatch::of(Runner& runner, bool has_finite_statistics) {
     batch.has_graph = batch.has_graph || has_graph;
     batch.has_unweighted = batch.has_unweighted || (has_graph && weight == kNoWeight);
     if (weight == kNoWeight) continue;
-    batch.mean_weight = batch.mean_weight.value_or(0) + weight / ranks;
-    weighted_loss += loss * weight / ranks;
+    batch.total_weight = batch.total_weight.value_or(0) + weight;
+    weighted_loss += loss * weight;
   }
-  if (const double weight = batch.mean_weight.value_or(0); weight > 0) batch.mean_loss = weighted_loss / weight;
+  if (const double weight = batch.total_weight.value_or(0); weight > 0) batch.mean_loss = weighted_loss / weight;
   return batch;
 }
 
 double GradientAccumulation::add(const JointBatch& batch, double loss_scale, int64_t steps,
                                  ParameterTable& parameters) {
-  if (batch.mean_weight) total_weight_ = total_weight_.value_or(0) + *batch.mean_weight;
+  if (batch.total_weight) total_weight_ = total_weight_.value_or(0) + *batch.total_weight;
   has_unweighted_ = has_unweighted_ || batch.has_unweighted;
   if (total_weight_ && has_unweighted_)
     throw Error(

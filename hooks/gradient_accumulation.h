@@ -18,8 +18,9 @@ struct JointBatch {
   double mean_loss = 0;
   /// Whether any rank's loss has a graph.
   bool has_graph = false;
-  /// If any rank's loss has a weight: the mean of the ranks', and this rank's. A constant loss has none to give.
-  std::optional<double> mean_weight;
+  /// If any rank's loss has a weight: the sum of the ranks'. A constant loss has none to give.
+  std::optional<double> total_weight;
+  /// This rank's, times the number of ranks, by which the reduction will divide.
   double own_weight = 0;
   /// Whether any rank's loss has a graph and no weight.
   bool has_unweighted = false;
@@ -42,6 +43,7 @@ class GradientAccumulation {
   int64_t micro_batches_ = 0;
   /// For each unit of weight, or each micro-batch.
   double factor_ = 1;
+  /// Over all ranks, so that a resume may have another number of them.
   std::optional<double> total_weight_;
   bool has_unweighted_ = false;
 };

@@ -111,7 +111,7 @@ void OptimizerHook::watch_constant_losses(const Runner& runner, const JointBatch
     throw Error(concat("the loss has depended on no parameter in ", constant_losses_in_a_row_,
                        " iterations in a row; do not detach it, or raise max_skipped_updates"));
   }
-  if (!batch.mean_weight && runner.iter() == 0)
+  if (!batch.total_weight && runner.iter() == 0)
     log_warning("The first loss depends on no parameter, so it gives no gradient");
 }
 

@@ -39,7 +39,7 @@ class HOOKLINE_API OptimizerHook : public Hook {
   std::string describe_keys() const;
 
  protected:
-  /// Whether this micro-batch is the last of an update.
+  /// Whether this micro-batch is the last of an update. Schedules with `by_update` expect `accumulation()`'s pace.
   virtual bool should_update(Runner& runner);
   /// Adds the gradient of `factor` times the loss to the accumulated one.
   virtual void backward(Runner& runner, double factor);

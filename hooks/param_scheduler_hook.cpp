@@ -102,6 +102,12 @@ void ParamSchedulerHook::after_load_checkpoint(Runner& runner) {
   if (runner.checkpoint().optimizer.is_null()) applied_iter_ = -1;
 }
 
+void ParamSchedulerHook::before_train_iter(Runner& runner) {
+  if (const auto entry = std::ranges::find_if(entries_, &Entry::is_by_update); entry != entries_.end())
+    check_updates_(runner, entry->config.locate());
+  catch_up(runner, runner.iter());
+}
+
 std::optional<SchedulerStep> ParamSchedulerHook::step_of(const Entry& entry, const Runner& runner, int64_t count) {
   const int64_t stride = entry.is_by_update ? runner.accumulation().steps : 1;
   const int64_t scale = entry.is_converted ? runner.epoch_length() / stride : 1;

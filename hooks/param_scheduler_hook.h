@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include <hookline/hooks/update_count_check.h>
 #include <hookline/optim/param_scheduler.h>
 #include <hookline/runner/hook.h>
 
@@ -19,7 +20,7 @@ class HOOKLINE_API ParamSchedulerHook : public Hook {
   void before_run(Runner& runner) override;
   void after_load_checkpoint(Runner& runner) override;
   void before_train_epoch(Runner& runner) override { catch_up(runner, runner.iter()); }
-  void before_train_iter(Runner& runner) override { catch_up(runner, runner.iter()); }
+  void before_train_iter(Runner& runner) override;
   void after_val_epoch(Runner& runner) override;
 
  private:
@@ -47,6 +48,7 @@ class HOOKLINE_API ParamSchedulerHook : public Hook {
   /// The groups hold the values for this iteration, or the configured ones if it is -1.
   int64_t applied_iter_ = -1;
   int64_t applied_update_ = 0;
+  UpdateCountCheck check_updates_;
   /// All that those values follow from.
   Value inputs_;
 };

@@ -56,7 +56,10 @@ void ScheduleHook::before_train_epoch(Runner& runner) {
 
 // A schedule by epoch leaves alone what another hook sets within the epoch, unless its own value has moved: in a
 // warm-up, or after a resume with another rate or length.
-void ScheduleHook::before_train_iter(Runner& runner) { apply(runner, !counts_epochs(runner)); }
+void ScheduleHook::before_train_iter(Runner& runner) {
+  if (by_update_) check_updates_(runner, place_);
+  apply(runner, !counts_epochs(runner));
+}
 
 double ScheduleHook::value_at(double initial, const ScheduleContext& now) const {
   if (now.iter >= now.warmup.iters) return schedule_->rate(initial, now);

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include <hookline/hooks/update_count_check.h>
 #include <hookline/optim/schedule.h>
 #include <hookline/runner/hook.h>
 
@@ -36,6 +37,7 @@ class HOOKLINE_API ScheduleHook : public Hook {
   std::optional<bool> by_epoch_;
   /// What would count iterations counts updates.
   bool by_update_;
+  UpdateCountCheck check_updates_;
   Warmup warmup_;
   bool warms_by_epoch_;
   /// The values that were last set, for all groups of all optimizers.

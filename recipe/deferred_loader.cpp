@@ -103,6 +103,7 @@ void DeferredLoader::open(Runner& runner, const std::vector<std::string>& known)
                   dataset->size(), ", so an epoch has all of them");
     }
     if (size() > 0) return;
+    if (options_.sampler && options_.sampler->size(*dataset) == 0) throw Error("its sampler has no samples to give");
     throw Error(concat("its ", dataset->size(), " samples do not fill a batch of ", options_.batch_size * world.size(),
                        "; lower the batch size, or set drop_last to false"));
   } catch (...) {

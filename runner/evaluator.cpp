@@ -44,11 +44,16 @@ void Evaluator::process(const Outputs& outputs, const Batch& batch, bool counts)
 
 void Evaluator::add_all_ranks(const Outputs& outputs, const Batch& batch, bool counts) const {
   std::vector<int64_t> samples;
-  for (const auto& of_rank : world_.all_gather(std::vector{static_cast<double>(counts ? outputs.num_samples : 0)}))
+  // A collate function's fields may be ragged, even where one happens to be as long as its batch.
+  bool is_stacked = true;
+  const std::vector own{static_cast<double>(counts ? outputs.num_samples : 0), batch.num_samples ? 0.0 : 1.0};
+  for (const auto& of_rank : world_.all_gather(own)) {
     samples.push_back(std::lround(of_rank[0]));
+    is_stacked = is_stacked && of_rank[1] != 0;
+  }
   const std::vector<at::Tensor> predictions = world_.all_gather(outputs.predictions);
   const at::Tensor joined_predictions = interleave(predictions, samples);
-  bool fit_together = joined_predictions.defined();
+  bool fit_together = is_stacked && joined_predictions.defined();
   Batch joined;
   std::vector<Batch> batches(samples.size());
   for (const auto& [name, field] : batch) {

@@ -108,10 +108,11 @@ bool ValLoop::remove_padding(int64_t padding) {
   Batch& batch = forward_.batch();
   const int64_t samples = count_samples(batch);
   if (padding == samples) return false;
+  if (batch.num_samples)
+    throw Error("a collated batch cannot be cut; have the loader leave its padding out unless the pass wants_padding");
   for (auto& [name, field] : batch) {
     if (field.dim() > 0 && field.size(0) == samples) field = field.narrow(0, 0, samples - padding);
   }
-  if (batch.num_samples) batch.num_samples = samples - padding;
   return true;
 }
 

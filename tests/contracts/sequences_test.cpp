@@ -63,6 +63,19 @@ TEST_F(Sequences, ARunWithSamplersResumesExactlyBetweenMicroBatches) {
   EXPECT_EQ(distance(train(sentences(resumed)), straight), 0);
 }
 
+TEST_F(Sequences, WeightsSoFarSurviveAResumeOnAnotherNumberOfRanks) {
+  // A rank with a sentence of its own, or one with two, sees the same in each iteration.
+  write_sentences("[10,30,7,100]");
+  const TensorMap joined = weights_after(kLone, 4, 1);
+  const std::string saves = R"(checkpoint_config={"interval": 1, "by_epoch": false})";
+  weights_after(kDdp, 1, 2, {saves});
+  std::filesystem::copy_file("run/iter_1.pth", "two.pth");
+  EXPECT_LT(distance(weights_after(kLone, 2, 2, {"resume_from=two.pth"}), joined), 1e-6);
+  weights_after(kLone, 2, 2, {saves});
+  std::filesystem::copy_file("run/iter_1.pth", "one.pth");
+  EXPECT_LT(distance(weights_after(kFsdp, 1, 2, {"resume_from=one.pth"}), joined), 1e-6);
+}
+
 TEST_F(Sequences, TheSamplersDecideWhatIsPaddedTogetherInEitherDialect) {
   const std::string dataset = R"({"type": "Sentences", "lengths": [5, 9, 2]})";
   const std::string parts = R"("sampler": {"type": "WeightedSampler", "num_samples": 400, "weights": [1, 0, 3]},
@@ -104,6 +117,14 @@ TEST_F(Sequences, AStatefulMetricCountsEachTokenOnceAndIsMergedOnce) {
     EXPECT_NEAR(together.at("perplexity").real(), alone.at("perplexity").real(), 1e-4);
     EXPECT_EQ(together.at("collectives").real(), 0);
   }
+}
+
+TEST_F(Sequences, ARaggedFieldAsLongAsItsBatchReachesAMetricWhole) {
+  write_sentences("[3,4,5]");
+  train_job(kDdp, "run",
+            {"data.samples_per_gpu=2", "data.val.lengths=[2,0,0,2]", "evaluation.metric=FirstTokens",
+             "data.val_dataloader.collate_fn.type=PackCollate"});
+  EXPECT_EQ(logged_records("run").back().at("first_tokens").real(), 0 + 3);
 }
 
 /// A sample is its index, with a random number as its payload.
@@ -152,6 +173,8 @@ TEST_F(Sequences, SamplersThatBreakTheirContractAreNamed) {
   };
   EXPECT_THAT(with_order({0}), Mentions("1 indices", "size() is 2"));
   EXPECT_THAT(with_order({0, 3}), Mentions("the index 3", "3 samples"));
+  EXPECT_THAT(failure_of([] { train(sentences({"data.train_dataloader.sampler.num_samples=0"})); }),
+              HasSubstr("sampler has no samples"));
   const auto with_groups = [](const std::vector<Indices>& groups) {
     return failure_of([&] { first_of({.batch_size = 2, .batch_sampler = std::make_shared<FixedGroups>(groups)}); });
   };
@@ -178,6 +201,21 @@ TEST_F(Sequences, ABatchMayBeAPayloadAlone) {
   runner.run(std::make_shared<DataLoader>(
       std::make_shared<Numbered>(), LoaderOptions{.batch_size = 2, .collate_fn = std::make_shared<CountsThem>()}));
   EXPECT_THAT(seen, ElementsAre("2 samples 2", "1 samples 1"));
+}
+
+TEST_F(Sequences, PaddingIsNotCutFromACollatedBatch) {
+  struct Pads final : Loader {
+    int64_t padding() const override { return 1; }
+    int64_t size() const override { return 1; }
+    void start(const Pass& /*pass*/) override {}
+    Batch next() override {
+      Batch batch{{"tokens", at::ones({2})}};
+      batch.num_samples = 2;
+      return batch;
+    }
+  } loader;
+  Runner runner(std::make_shared<LooseParameters>(std::vector{at::ones({1})}), {.device = "cpu"});
+  EXPECT_THAT(failure_of([&] { runner.evaluate(loader); }), HasSubstr("wants_padding"));
 }
 
 TEST_F(Sequences, AWeightIsOneNumberForEveryBatch) {

@@ -218,6 +218,20 @@ TEST_F(Steps, AScheduleThatCountsUpdatesIsTheSameAtAnyInterval) {
   }
 }
 
+TEST_F(Steps, AScheduleThatCountsUpdatesWarnsIfTheyComeAtAnotherPace) {
+  for (
+      const char* schedule :
+      {R"(lr_config={"policy": "OneCycle", "max_lr": 0.2, "by_update": true})",
+       R"(custom_hooks=[{"type": "ParamSchedulerHook", "schedulers": [{"type": "LinearLR", "by_epoch": false, "by_update": true}]}])"}) {
+    const auto log_with = [&](const char* hook) {
+      return log_of([&] { train(small_recipe({steps_plugin(), schedule, hook})); });
+    };
+    EXPECT_THAT(log_with("optimizer_config=None"), Mentions("by_update", "0 were reported", "report_update"));
+    EXPECT_THAT(log_with("optimizer_config.type=OwnPace"), Mentions("by_update", "set_accumulation"));
+    EXPECT_THAT(log_with("optimizer_config.update_interval=4"), testing::Not(HasSubstr("by_update expects")));
+  }
+}
+
 TEST_F(Steps, AHookMaySayWhichEventsItHandles) {
   struct Choosy final : Hook {
     bool handles(Event event) const override { return event == Event::after_epoch; }

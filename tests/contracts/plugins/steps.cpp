@@ -3,7 +3,9 @@
 #include <torch/torch.h>
 
 #include <hookline/core/block.h>
+#include <hookline/core/metric.h>
 #include <hookline/core/model.h>
+#include <hookline/data/collate_fn.h>
 #include <hookline/hooks/optimizer_hook.h>
 #include <hookline/runner/outputs.h>
 
@@ -126,12 +128,45 @@ class CountsValCollectives : public Hook {
   uint64_t start_ = 0;
 };
 
+/// Updates in every third iteration, whatever the interval says.
+class OwnPace : public OptimizerHook {
+ public:
+  using OptimizerHook::OptimizerHook;
+
+ protected:
+  bool should_update(Runner& runner) override { return every_n_iters(runner, 3); }
+};
+
+/// Joins the sentences end to end.
+class PackCollate : public CollateFn {
+  Batch collate(std::vector<Sample> samples) const override {
+    std::vector<at::Tensor> tokens;
+    std::vector<int64_t> lengths;
+    for (const Sample& sample : samples) lengths.push_back(tokens.emplace_back(sample.at("tokens")).numel());
+    return {{"tokens", at::cat(tokens)}, {"lengths", at::tensor(lengths)}};
+  }
+};
+
+/// The sum of the packed sentences' first tokens.
+class FirstTokens : public Metric {
+  void add(const at::Tensor& /*predictions*/, const Batch& batch) override {
+    const at::Tensor& lengths = batch.at("lengths");
+    sum_ += batch.at("tokens").take((lengths.cumsum(0) - lengths).masked_select(lengths > 0)).sum().item<double>();
+  }
+  Scalars finish() override { return {{"first_tokens", std::exchange(sum_, 0)}}; }
+
+  double sum_ = 0;
+};
+
 }  // namespace
 
 HOOKLINE_PLUGIN(registry) {
   registry.models.add<SometimesEmpty>("SometimesEmpty");
   registry.hooks.add<Amplifier>("Amplifier");
   registry.hooks.add<OwnStep>("OwnStep");
+  registry.collate_fns.add<PackCollate>("PackCollate");
+  registry.metrics.add<FirstTokens>("FirstTokens");
+  registry.hooks.add<OwnPace>("OwnPace");
   registry.hooks.add<KeepsItsConfig>("KeepsItsConfig");
   registry.hooks.add<CountsCollectives>("CountsCollectives");
   registry.hooks.add<CountsValCollectives>("CountsValCollectives");
