@@ -50,20 +50,24 @@ std::vector<size_t> indices_matching(ParameterTable& parameters, const std::stri
   place.fail(in_quotes(key), " matches no parameter; use a piece of a name such as ", join(names, ", ", 10));
 }
 
+/// `name` wins over the name that the flag was released under, which is why the dialects give defaults for the latter.
+bool read_renamed_flag(const Config& config, const char* name, const char* released_name) {
+  const std::optional<bool> flag = config.get_optional<bool>(name);
+  return flag.value_or(config.get(released_name, false));
+}
+
 }  // namespace
 
-// flush_last_window and multiply_each_micro_step are the names that those options were released under.
 OptimizerHook::OptimizerHook(const Config& config)
     : config_(config),
       accumulation_{config.get<int64_t>("update_interval", 1),
-                    config.get("flush_last_accumulation", config.get("flush_last_window", false))},
+                    read_renamed_flag(config, "flush_last_accumulation", "flush_last_window")},
       clip_(read_clip(config)),
       ignore_keys_(config.get<std::vector<std::string>>("ignore_key", {})),
       ignore_epochs_(config.get<std::vector<int64_t>>("ignore_key_epoch", {})),
       multiply_keys_(config.get<std::vector<std::string>>("multiply_key", {})),
       multiply_rates_(config.get<std::vector<double>>("multiply_rate", {})),
-      multiplies_each_micro_batch_(
-          config.get("multiply_each_micro_batch", config.get("multiply_each_micro_step", false))),
+      multiplies_each_micro_batch_(read_renamed_flag(config, "multiply_each_micro_batch", "multiply_each_micro_step")),
       max_skipped_updates_(config.get<int64_t>("max_skipped_updates", 100)),
       reports_unused_parameters_(config.get("detect_anomalous_params", false)),
       accumulated_(std::make_unique<GradientAccumulation>()) {

@@ -9,7 +9,7 @@ namespace hookline {
 class HOOKLINE_API Initializer {
  public:
   Initializer() = default;
-  /// Reads `init_cfg` from `config`. `usual` stands in if the key is absent, and not if it is null.
+  /// Reads `init_cfg` from `config`. `usual` is the default if the key is absent, and not if it is null.
   explicit Initializer(const Config& config, const Value& usual = {});
 
   /// The rules, in order. The files are left to the runner.

@@ -19,7 +19,7 @@ class HOOKLINE_API Adam : public Optimizer {
   bool allows_fusion_;
 };
 
-/// Adam whose weight decay shrinks the weights and stays out of the moments.
+/// Adam with decoupled weight decay, which stays out of the moments.
 class HOOKLINE_API AdamW : public Adam {
  public:
   explicit AdamW(const Config& config) : Adam(config, /*is_adamw=*/true) {}

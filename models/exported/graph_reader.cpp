@@ -129,7 +129,7 @@ class GraphReader {
     }
     size_t taken = 0;
     for (const c10::Argument& wanted : schema->arguments()) {
-      // `view` calls its second argument "size", and `reshape`, which stands in for it, "shape".
+      // `view` calls its second argument "size", and `reshape`, which replaces it, "shape".
       const auto entry = std::ranges::find_if(given, [&](const Value& candidate) {
         return candidate.at("name").text() == wanted.name() ||
                (wanted.name() == "shape" && candidate.at("name").text() == "size");

@@ -19,7 +19,7 @@ constexpr int64_t kBlock = 256;
 /// The sum has the same number of partial sums under every instruction set, and so the same bits.
 constexpr int64_t kLanes = 16;
 
-void widen_fp16(const uint16_t* from, float* to, int64_t count) {
+void upcast_fp16(const uint16_t* from, float* to, int64_t count) {
 #ifdef __F16C__
   int64_t i = 0;
   for (; i + 8 <= count; i += 8) {
@@ -58,7 +58,7 @@ const float* as_floats(const void* data, Format format, int64_t begin, int64_t c
   if (format == Format::fp32) return static_cast<const float*>(data) + begin;
   const uint16_t* halves = static_cast<const uint16_t*>(data) + begin;
   if (format == Format::fp16) {
-    widen_fp16(halves, buffer, count);
+    upcast_fp16(halves, buffer, count);
   } else {
     for (int64_t i = 0; i < count; ++i) buffer[i] = __builtin_bit_cast(float, uint32_t{halves[i]} << 16U);
   }

@@ -33,7 +33,7 @@ TEST_F(WrittenParameters, LeaveTheOtherElementsTheirPrecision) {
   Parameter& parameter = table.at("p0");
   parameter.value.data()[0].fill_(5);
   EXPECT_TRUE(table.state_dict().at("p0").tensor().equal(at::tensor({5.0F, 2.0001F})));
-  parameter.weight().detach().fill_(7);  // A write to the master wins, even before `publish`.
+  parameter.weight().detach().fill_(7);  // A write to the master wins, even before it is copied to the model.
   EXPECT_TRUE(table.state_dict().at("p0").tensor().equal(at::tensor({7.0F, 7.0F})));
 }
 

@@ -7,7 +7,7 @@ namespace {
 using JobResume = OnEachDevice;
 ON_EACH_DEVICE(JobResume);
 
-// Iteration 7 is mid-epoch and mid-window.
+// Iteration 7 is mid-epoch and between micro-batches.
 void write_saving_recipe() {
   write_job_recipe({"checkpoint_config.by_epoch=false", "checkpoint_config.interval=7",
                     "optimizer_config.update_interval=4", R"(custom_hooks=[{"type": "Meddler"}])"});

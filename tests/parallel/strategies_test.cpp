@@ -111,7 +111,7 @@ TEST_P(Strategies, OffloadedShardsChangeNothing) {
 
 TEST_P(Strategies, WhatIsNotFiniteOnOneRankIsSkippedByAll) {
   write_recipe({"model.norm_cfg.type=SyncBN", "optimizer_config.update_interval=2", R"(custom_hooks=[
-    {"type": "Mishap", "name": "mid-window", "what": "nan_input", "iter": 0},
+    {"type": "Mishap", "name": "first micro-batch", "what": "nan_input", "iter": 0},
     {"type": "Mishap", "name": "at its end", "what": "nan_input", "iter": 3},
     {"type": "Mishap", "name": "gradient", "what": "nan_gradient", "iter": 7},
     {"type": "Mishap", "name": "late", "what": "nan_after_reduction", "iter": 9}])"});

@@ -38,7 +38,7 @@ def perturb(module: nn.Module) -> dict[str, nn.Parameter]:
     return parameters
 
 
-def widened(tensor: Tensor) -> Tensor:
+def upcast(tensor: Tensor) -> Tensor:
     return torch.view_as_real(tensor.detach()).double() if tensor.is_complex() else tensor.detach().double()
 
 
@@ -57,7 +57,7 @@ def observe(traced: Traced, forward: Callable[[], Sequence[Tensor]], has_gradien
         for name, value in before.items():
             now = after.get(name, value)
             if not same_values(now, value):
-                values["change of", name] = widened(now) - widened(value) if now.shape == value.shape else widened(now)
+                values["change of", name] = upcast(now) - upcast(value) if now.shape == value.shape else upcast(now)
         # A cache that is built again as it was has not been written.
         replaced = {name for name in writes.replaced() if name in saved or ("change of", name) in values}
         terms = [(value * torch.rand(value.shape)).sum() for value in outputs if value.requires_grad]
@@ -71,9 +71,9 @@ def observe(traced: Traced, forward: Callable[[], Sequence[Tensor]], has_gradien
 
 
 def agree(got: Tensor, wanted: Tensor) -> bool:
-    scale = float(widened(wanted).nan_to_num(0, 0, 0).abs().max()) if wanted.numel() else 0
+    scale = float(upcast(wanted).nan_to_num(0, 0, 0).abs().max()) if wanted.numel() else 0
     return got.shape == wanted.shape and torch.allclose(
-        widened(got), widened(wanted), 0, TOLERANCE * scale + 1e-6, True
+        upcast(got), upcast(wanted), 0, TOLERANCE * scale + 1e-6, True
     )
 
 
