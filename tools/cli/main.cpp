@@ -174,9 +174,22 @@ int run(int argc, char** argv) {
   return status;
 }
 
+/// LibTorch takes a quarter of a second to unregister its operators. Plugins load later, so their statics end before.
+void skip_libtorchs_teardown() {
+#if defined(__GLIBC__) && !defined(HOOKLINE_SANITIZE)  // LeakSanitizer reports at the very end.
+  const auto leave = [](int status, void* /*argument*/) {
+    std::cout.flush();
+    std::fflush(nullptr);
+    std::_Exit(status);
+  };
+  on_exit(leave, nullptr);
+#endif
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
+  skip_libtorchs_teardown();
   occupy_closed_streams();
   hookline::limit_default_threads();
   return reporting_errors([&] { return run(argc, argv); });
