@@ -84,14 +84,16 @@ TEST_F(SmallHooks, EmptyCacheHandsFreedMemoryBack) {
     return pages;
   };
   int64_t before = 0;
-  train(small_recipe({"runner.max_epochs=1", R"(custom_hooks=[{"type": "EmptyCacheHook"}])"}), [&](Runner& runner) {
-    runner.on(Event::after_train_epoch, 0, [&](Runner& /*now*/) {
-      at::ones({16'000'000}).sum();
-      before = resident_pages();
-    });
-    runner.on(Event::after_train_epoch, 100,
-              [&](Runner& /*now*/) { EXPECT_GT((before - resident_pages()) * getpagesize(), 50'000'000); });
-  });
+  train(small_recipe({"runner.max_epochs=1", R"(custom_hooks=[{"type": "EmptyCacheHook"}])"}),
+        [&](Runner& runner) {
+          runner.on(Event::after_train_epoch, 0, [&](Runner& /*now*/) {
+            at::ones({16'000'000}).sum();
+            before = resident_pages();
+          });
+          runner.on(Event::after_train_epoch, 100,
+                    [&](Runner& /*now*/) { EXPECT_GT((before - resident_pages()) * getpagesize(), 50'000'000); });
+        },
+        {.keep_freed_memory = true});
 }
 
 TEST_F(SmallHooks, TheTraceHasEachHookAndTheLogTheThroughput) {
