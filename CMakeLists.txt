@@ -56,7 +56,8 @@ file(GLOB_RECURSE sources RELATIVE "${PROJECT_SOURCE_DIR}" CONFIGURE_DEPENDS ${p
 set(command_sources tools/cli/arguments.cpp tools/cli/main.cpp)
 set(pixel_sources data/vision/images/colour.cpp data/vision/images/pillow_resize.cpp data/vision/transforms/pixel_steps.cpp)
 set(layer_sources models/kernels/average_pool.cpp models/kernels/tanh.cpp)
-list(REMOVE_ITEM sources ${command_sources} ${pixel_sources} ${layer_sources})
+set(cuda_switch_sources core/cuda_build.cpp optim/kernels/engine.cpp)
+list(REMOVE_ITEM sources ${command_sources} ${cuda_switch_sources} ${pixel_sources} ${layer_sources})
 list(FILTER sources EXCLUDE REGEX "^optim/kernels/(cpu_kernels|cuda_)|^core/log\\.cpp|^parallel/groups\\.cpp")
 
 hookline_add_part(main ${sources})

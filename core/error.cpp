@@ -49,7 +49,8 @@ std::optional<std::string> explanation_of(const std::exception_ptr& error) {
   if (thrown_as<Error>(error) != nullptr) return std::nullopt;
   if (const std::optional<std::string> shortage = describe_out_of_memory(error)) {
     return *shortage +
-           "; lower the batch size (samples_per_gpu or batch_size) or the size of the inputs, or if the weights, "
+           "; set micro_batch to \"auto\", or lower the batch size (samples_per_gpu or batch_size) or the size of the "
+           "inputs, or if the weights, "
            "their gradients and the optimizer's state alone are too much, the sizes under model";
   }
   const std::string message = original_message(error);
@@ -86,6 +87,12 @@ std::optional<std::string> describe_out_of_memory(const std::exception_ptr& erro
       message == std::bad_alloc().what())
     return "out of memory";
   return std::nullopt;
+}
+
+bool is_out_of_memory(const std::exception_ptr& error) {
+  const auto* outer = thrown_as<std::nested_exception>(error);
+  if (outer != nullptr && outer->nested_ptr()) return is_out_of_memory(outer->nested_ptr());
+  return describe_out_of_memory(error).has_value();
 }
 
 bool is_unexplained_torch_error(const std::exception_ptr& error) {

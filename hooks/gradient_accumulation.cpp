@@ -2,33 +2,61 @@
 
 #include <cmath>
 
+#include <ATen/ATen.h>
+
 #include <hookline/runner/outputs.h>
 
 namespace hookline {
+namespace {
 
-JointBatch JointBatch::of(Runner& runner, bool has_finite_statistics) {
+constexpr double kNoWeight = -1;
+
+/// A row for each rank.
+at::Tensor gather_on_device(const World& world, const at::Tensor& row) {
+  if (!world.is_launched()) return row.unsqueeze(0);
+  const at::Tensor rows = at::constant_pad_nd(row.unsqueeze(0), {0, 0, world.rank(), world.size() - world.rank() - 1});
+  world.all_reduce(rows);
+  return rows;
+}
+
+}  // namespace
+
+JointBatch JointBatch::of(Runner& runner, const at::Tensor& largest_statistic) {
   const Outputs& outputs = runner.outputs();
-  constexpr double kNoWeight = -1;
   const double own_weight = outputs.weight.defined() ? outputs.weight.item<double>() : kNoWeight;
-  const auto reports = runner.world().all_gather(
-      std::vector{runner.loss(), has_finite_statistics ? 1.0 : 0.0, outputs.has_graph ? 1.0 : 0.0, own_weight});
-  const auto ranks = static_cast<double>(reports.size());
-  JointBatch batch{.own_weight = std::max(own_weight, 0.0) * ranks};
-  double weighted_loss = 0;
-  for (size_t rank = reports.size(); rank-- > 0;) {
-    const std::vector<double>& report = reports[rank];
-    const auto [loss, is_finite, has_graph, weight] = std::tuple(report[0], report[1] != 0, report[2] != 0, report[3]);
-    batch.mean_loss += loss / ranks;
-    if (!std::isfinite(loss)) batch.bad_loss = concat(loss, reports.size() > 1 ? concat(" on rank ", rank) : "");
-    batch.has_finite_statistics = batch.has_finite_statistics && is_finite;
+  JointBatch batch{.own_weight = std::max(own_weight, 0.0) * runner.world_size()};
+  std::vector own{outputs.has_graph ? 1.0 : 0.0, own_weight};
+  if (runner.device().is_cpu())
+    own.insert(own.end(), {runner.loss(), largest_statistic.defined() ? largest_statistic.item<double>() : 0});
+  batch.reports = runner.world().all_gather(own);
+  for (const std::vector<double>& report : batch.reports) {
+    const auto [has_graph, weight] = std::pair(report[0] != 0, report[1]);
     batch.has_graph = batch.has_graph || has_graph;
     batch.has_unweighted = batch.has_unweighted || (has_graph && weight == kNoWeight);
-    if (weight == kNoWeight) continue;
-    batch.total_weight = batch.total_weight.value_or(0) + weight;
-    weighted_loss += loss * weight;
+    if (weight != kNoWeight) batch.total_weight = batch.total_weight.value_or(0) + weight;
   }
-  if (const double weight = batch.total_weight.value_or(0); weight > 0) batch.mean_loss = weighted_loss / weight;
+  if (runner.device().is_cpu()) return batch;
+  const at::Tensor loss = upload(outputs.loss.detach(), runner.device()).squeeze();
+  const at::Tensor row = at::stack({loss, largest_statistic.defined() ? largest_statistic : at::zeros_like(loss)});
+  const at::Tensor rows = gather_on_device(runner.world(), row.to(at::kDouble));
+  batch.are_finite = rows.abs().amax(0).lt(INFINITY);
+  batch.from_device.emplace(rows);
   return batch;
+}
+
+JointLoss JointBatch::read() const {
+  JointLoss joint;
+  double weighted_sum = 0;
+  for (size_t rank = reports.size(); rank-- > 0;) {
+    const double* row = from_device ? from_device->get().const_data_ptr<double>() + 2 * rank : &reports[rank][2];
+    const double loss = row[0];
+    joint.mean += loss / static_cast<double>(reports.size());
+    if (!std::isfinite(loss)) joint.bad_loss = concat(loss, reports.size() > 1 ? concat(" on rank ", rank) : "");
+    joint.has_finite_statistics = joint.has_finite_statistics && std::isfinite(row[1]);
+    if (const double weight = reports[rank][1]; weight != kNoWeight) weighted_sum += loss * weight;
+  }
+  if (const double weight = total_weight.value_or(0); weight > 0) joint.mean = weighted_sum / weight;
+  return joint;
 }
 
 double GradientAccumulation::add(const JointBatch& batch, double loss_scale, int64_t steps,

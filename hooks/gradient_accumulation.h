@@ -2,20 +2,34 @@
 
 #include <optional>
 
+#include <hookline/core/device_copies.h>
 #include <hookline/optim/parameter_table.h>
 #include <hookline/runner/hook.h>
 
 namespace hookline {
 
-/// What every rank knows of the batches of all.
-struct JointBatch {
-  /// Every rank must call it.
-  static JointBatch of(Runner& runner, bool has_finite_statistics);
-
+/// How the ranks' forward passes went.
+struct JointLoss {
   /// Empty if every loss is finite, or else such as "nan on rank 1".
   std::string bad_loss;
   bool has_finite_statistics = true;
-  double mean_loss = 0;
+  double mean = 0;
+};
+
+/// What every rank knows of the batches of all.
+struct JointBatch {
+  /// Every rank must call it. `largest_statistic` is as NormStatistics gives it.
+  static JointBatch of(Runner& runner, const at::Tensor& largest_statistic);
+
+  /// On a GPU, this waits for the forward pass.
+  JointLoss read() const;
+
+  /// From each rank: whether its loss has a graph, its weight, and on a CPU its loss and its largest statistic.
+  std::vector<std::vector<double>> reports;
+  /// On a GPU: the last two of those, and whether all the losses are finite, and all the statistics.
+  std::optional<Download> from_device;
+  at::Tensor are_finite;
+
   /// Whether any rank's loss has a graph.
   bool has_graph = false;
   /// If any rank's loss has a weight: the sum of the ranks'. A constant loss has none to give.

@@ -26,11 +26,11 @@ void MixedPrecision::log_settings() const {
   log_info("Loss scale: ", scaler_.is_dynamic() ? "dynamic, from " : "fixed at ", scaler_.scale());
 }
 
-void MixedPrecision::after_step(Runner& runner, const UpdateReport& report) {
+void MixedPrecision::after_step(Runner& runner, const UpdateReport& report, const std::string& position) {
   scaler_.update(report.skipped());
   runner.log_buffer().set("loss_scale", scaler_.scale());
   if (report.skipped()) {
-    log_info("A gradient is not finite at ", runner.position(), ", so the update is skipped; the loss scale is now ",
+    log_info("A gradient is not finite at ", position, ", so the update is skipped; the loss scale is now ",
              scaler_.scale());
   }
 }

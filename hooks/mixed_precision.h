@@ -15,7 +15,7 @@ class MixedPrecision {
   double loss_scale() const { return scaler_.scale(); }
 
   void log_settings() const;
-  void after_step(Runner& runner, const UpdateReport& report);
+  void after_step(Runner& runner, const UpdateReport& report, const std::string& position);
   void save_into(Checkpoint& checkpoint) const;
   void load_from(const Checkpoint& checkpoint);
 

@@ -7,6 +7,7 @@
 #include <torch/csrc/autograd/autograd.h>
 
 #include <hookline/core/scope_exit.h>
+#include <hookline/hooks/amp_optimizer_hook.h>
 #include <hookline/hooks/gradient_accumulation.h>
 #include <hookline/hooks/mixed_precision.h>
 #include <hookline/optim/gradient_norm.h>
@@ -38,10 +39,13 @@ std::vector<at::Tensor> trainable_tensors(const Optimizer& optimizer) {
   return tensors;
 }
 
-bool has_finite_gradients(Runner& runner) {
+/// One bool on the device, for all ranks.
+at::Tensor has_non_finite_gradient(Runner& runner) {
   std::vector<const Parameter*> parameters;
   for (const Parameter& parameter : runner.parameters()) parameters.push_back(&parameter);
-  return !runner.world().any(!std::isfinite(gradient_norm(parameters, 2)));
+  const at::Tensor largest = upload(gradient_norm_in(at::kFloat, parameters, INFINITY), runner.device());
+  runner.world().all_reduce(largest.nan_to_num_(INFINITY, INFINITY), Reduction::max);
+  return largest.eq(INFINITY);
 }
 
 }  // namespace
@@ -63,6 +67,7 @@ int64_t OptimizerHook::steps_of_this_update(const Runner& runner) const {
 void OptimizerHook::before_train_iter(Runner& runner) {
   if (optimizers_.empty() || optimizers_.size() != runner.optimizers().size()) adopt_optimizers(runner);
   statistics_->remember();
+  runner.set_loss_scale(loss_scale().value_or(1));
   before_iteration_ = std::make_unique<GradientAccumulation>(*accumulated_);
 }
 
@@ -79,28 +84,71 @@ void OptimizerHook::after_train_iter(Runner& runner) {
     throw Error("the model gave nothing with \"loss\" in its name, only: " + join(runner.outputs().values.keys()));
   }
   const bool is_last = should_update(runner);
-  const JointBatch batch = JointBatch::of(runner, statistics_->are_finite());
+  const JointBatch batch = JointBatch::of(runner, statistics_->largest());
   watch_constant_losses(runner, batch);
-  const bool is_finite = batch.bad_loss.empty();
-  if (!is_finite || !batch.has_finite_statistics) statistics_->restore();
   accumulated_->begin_micro_batch();
-  joint_loss_ = batch.mean_loss;
-  if (!is_finite && !loss_scale()) {
-    log_warning("The loss is ", batch.bad_loss, " at ", runner.position(), ", so this batch is left out",
-                is_last ? " and the update is skipped" : "");
-    if (is_last) finish_update(runner, {Skip::non_finite_loss, NAN});
+  if (can_go_ahead(runner, is_last)) return go_ahead(runner, batch, is_last);
+  const JointLoss loss = batch.read();
+  if (!loss.bad_loss.empty() || !loss.has_finite_statistics) statistics_->restore();
+  joint_loss_ = loss.mean;
+  if (!loss.bad_loss.empty() && !loss_scale()) {
+    if (is_last) return finish_update(runner, conclude(runner, {Skip::non_finite_loss, NAN}, loss, runner.position()));
+    log_warning("The loss is ", loss.bad_loss, " at ", runner.position(), ", so this batch is left out");
     return before_iteration_.reset();
   }
   run_micro_batch(runner, batch, is_last);
   if (!is_last) return before_iteration_.reset();
-  UpdateReport report = step(runner);
-  if (mixed_) mixed_->after_step(runner, report);
-  if (report.skipped() && !is_finite) report.skip = Skip::non_finite_loss;
-  if (report.skipped() && !loss_scale()) {
-    statistics_->restore();
-    log_warning("A gradient is not finite at ", runner.position(), ", so the update is skipped");
+  const UpdateReport report = step(runner);
+  if (report.skipped() && !loss_scale()) statistics_->restore();
+  finish_update(runner, conclude(runner, report, loss, report.skipped() ? runner.position() : ""));
+}
+
+bool OptimizerHook::can_go_ahead(Runner& runner, bool is_last) const {
+  if (!updater_.was_queued()) return false;
+  // A subclass's steps may look at any result, and the skip that fails the run must do so in its own iteration.
+  if (typeid(*this) != typeid(OptimizerHook) && typeid(*this) != typeid(AMPFP16OptimizerHook)) return false;
+  if (skipped_in_a_row_ + 1 >= max_skipped_updates_) return false;
+  // Without a loss scale, a loss that is not finite must reach neither a sum of gradients nor a hook that reads them.
+  return loss_scale() || (is_last && !runner.has_listeners(Event::before_optimizer_step));
+}
+
+// The GPU skips the update and restores the statistics by itself. The host learns of it once the next forward pass is
+// queued, which is in time for the loss scale and the step counts of the next backward pass.
+void OptimizerHook::go_ahead(Runner& runner, const JointBatch& batch, bool is_last) {
+  run_micro_batch(runner, batch, is_last);
+  const at::Tensor is_bad_batch = batch.are_finite.all().logical_not();
+  if (!is_last) {
+    statistics_->restore_if(is_bad_batch);
+    return before_iteration_.reset();
   }
-  finish_update(runner, report);
+  UpdateRequest request = request_update(runner);
+  if (!loss_scale()) request.only_if = batch.are_finite[0];
+  updater_.start(optimizers_, request);
+  statistics_->restore_if(loss_scale() ? is_bad_batch : is_bad_batch | upload(updater_.found_inf(), runner.device()));
+  end_accumulation();
+  if (clip_) runner.log_buffer().reserve("grad_norm");
+  if (mixed_) runner.log_buffer().reserve("loss_scale");
+  runner.report_queued_update([this, &runner, batch, scale = request.loss_scale, position = runner.position(),
+                               samples = runner.outputs().num_samples] {
+    return conclude(runner, report_of(runner, updater_.finish(), scale, samples), batch.read(), position);
+  });
+}
+
+UpdateReport OptimizerHook::conclude(Runner& runner, UpdateReport report, const JointLoss& loss,
+                                     const std::string& position) {
+  if (mixed_) mixed_->after_step(runner, report, position);
+  runner.set_loss_scale(loss_scale().value_or(1));
+  report.skipped_in_a_row = skipped_in_a_row_ = report.skipped() ? skipped_in_a_row_ + 1 : 0;
+  if (!report.skipped()) return report;
+  if (!loss.bad_loss.empty()) report.skip = Skip::non_finite_loss;
+  if (loss_scale()) return report;
+  if (loss.bad_loss.empty()) {
+    log_warning("A gradient is not finite at ", position, ", so the update is skipped");
+  } else {
+    log_warning("The loss is ", loss.bad_loss, " at ", position,
+                ", so this batch is left out and the update is skipped");
+  }
+  return report;
 }
 
 // An empty batch has a constant loss now and then. A model whose loss is detached has one always.
@@ -131,7 +179,7 @@ void OptimizerHook::run_micro_batch(Runner& runner, const JointBatch& batch, boo
     }
   }
   filter_gradients(runner);
-  if (!is_last && !loss_scale() && !statistics_->empty() && !has_finite_gradients(runner)) statistics_->restore();
+  if (!is_last && !loss_scale() && !statistics_->empty()) statistics_->restore_if(has_non_finite_gradient(runner));
 }
 
 void OptimizerHook::backward(Runner& runner, double factor) {
@@ -155,11 +203,11 @@ void OptimizerHook::filter_gradients(Runner& runner) {
   }
 }
 
-UpdateReport OptimizerHook::step(Runner& runner) {
+UpdateRequest OptimizerHook::request_update(Runner& runner) {
   UpdateRequest request{.loss_scale = loss_scale().value_or(1), .clip = clip_, .world = &runner.world()};
   if (!multiplies_each_micro_batch_) request.multipliers = multipliers_;
   if (runner.has_listeners(Event::before_optimizer_step)) {
-    request.on_gradients = [&] {
+    request.on_gradients = [&runner] {
       runner.emit(Event::before_optimizer_step);
       runner.strategy().release_parameters();
     };
@@ -167,11 +215,18 @@ UpdateReport OptimizerHook::step(Runner& runner) {
   for (Optimizer* optimizer : optimizers_) {
     optimizer->set_objective({joint_loss_, [this, &runner] { return evaluate_again(runner); }});
   }
-  const UpdateResult result = updater_.update(optimizers_, request);
-  if (clip_ && result.is_applied) {
-    runner.log_buffer().update("grad_norm", result.grad_norm, static_cast<double>(runner.outputs().num_samples));
-  }
-  return {result.is_applied ? Skip::no : Skip::non_finite_gradient, result.grad_norm, request.loss_scale};
+  return request;
+}
+
+UpdateReport OptimizerHook::step(Runner& runner) {
+  const UpdateRequest request = request_update(runner);
+  return report_of(runner, updater_.update(optimizers_, request), request.loss_scale, runner.outputs().num_samples);
+}
+
+UpdateReport OptimizerHook::report_of(Runner& runner, const UpdateResult& result, double scale, int64_t samples) const {
+  if (clip_ && result.is_applied)
+    runner.log_buffer().update("grad_norm", result.grad_norm, static_cast<double>(samples));
+  return {result.is_applied ? Skip::no : Skip::non_finite_gradient, result.grad_norm, scale};
 }
 
 double OptimizerHook::evaluate_again(Runner& runner) {
@@ -183,19 +238,21 @@ double OptimizerHook::evaluate_again(Runner& runner) {
   for (Parameter& parameter : *parameters_) parameter.clear_grad();
   runner.forward();
   runner.emit(Event::before_backward);
-  const JointBatch batch = JointBatch::of(runner, true);
+  const JointBatch batch = JointBatch::of(runner, {});
   accumulated_->reset();
   accumulated_->begin_micro_batch();
   run_micro_batch(runner, batch, /*is_last=*/true);
-  return batch.mean_loss;
+  return batch.read().mean;
 }
 
-void OptimizerHook::finish_update(Runner& runner, UpdateReport report) {
+void OptimizerHook::end_accumulation() {
   accumulated_->reset();
   before_iteration_.reset();
-  skipped_in_a_row_ = report.skipped() ? skipped_in_a_row_ + 1 : 0;
-  report.skipped_in_a_row = skipped_in_a_row_;
   for (Parameter& parameter : *parameters_) parameter.clear_grad();
+}
+
+void OptimizerHook::finish_update(Runner& runner, const UpdateReport& report) {
+  end_accumulation();
   runner.report_update(report);
   if (skipped_in_a_row_ < max_skipped_updates_) return;
   throw Error(concat(skipped_in_a_row_, " updates in a row were skipped, the last for a ", report.reason(),

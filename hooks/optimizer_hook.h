@@ -13,10 +13,12 @@ class GradientAccumulation;
 class MixedPrecision;
 class NormStatistics;
 struct JointBatch;
+struct JointLoss;
 
 /// The backward pass and the update: accumulation, ignored and multiplied gradients, clipping, mixed precision, and
 /// skipping what is not finite. docs/optimizers.md has the options. A subclass may override any of the protected steps;
-/// if it overrides a public method, it should call this class's too.
+/// if it overrides a public method, it should call this class's too. On a GPU, a subclass waits for each loss and
+/// update.
 class HOOKLINE_API OptimizerHook : public Hook {
  public:
   explicit OptimizerHook(const Config& config = {});
@@ -59,7 +61,13 @@ class HOOKLINE_API OptimizerHook : public Hook {
   double evaluate_again(Runner& runner);
   void watch_constant_losses(const Runner& runner, const JointBatch& batch);
   void run_micro_batch(Runner& runner, const JointBatch& batch, bool is_last);
-  void finish_update(Runner& runner, UpdateReport report);
+  UpdateRequest request_update(Runner& runner);
+  UpdateReport report_of(Runner& runner, const UpdateResult& result, double scale, int64_t samples) const;
+  bool can_go_ahead(Runner& runner, bool is_last) const;
+  void go_ahead(Runner& runner, const JointBatch& batch, bool is_last);
+  UpdateReport conclude(Runner& runner, UpdateReport report, const JointLoss& loss, const std::string& position);
+  void end_accumulation();
+  void finish_update(Runner& runner, const UpdateReport& report);
 
   Config config_;
   Accumulation accumulation_;

@@ -94,6 +94,8 @@ void OptimizerHook::on_register(Runner& runner) {
   if (runner.config().is_null()) runner.add_to_setup("OptimizerHook", config_.peek());
   parameters_ = &runner.parameters();
   statistics_ = std::make_unique<NormStatistics>(runner.parameters());
+  config_.require(losses_of_.empty() || !runner.has_micro_batches(), "losses",
+                  "needs a backward pass for each, and micro_batch makes one; remove one of the two");
   match_keys();
   if (bucket_mb_ && !runner.strategy().set_bucket_size(*bucket_mb_)) {
     constexpr const char* kNoBuckets = "has no effect without DDP";

@@ -5,6 +5,8 @@
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/zeros.h>
 
+#include <hookline/core/device_copies.h>
+
 namespace hookline {
 
 const at::Tensor& field_of(const Batch& batch, const char* name) {
@@ -21,11 +23,15 @@ at::Tensor class_indices(const at::Tensor& labels, const at::Tensor& scores) {
                                          : "make the dataset's labels one index a sample, or for a head's soft labels "
                                            "make every num_classes their width"));
   }
-  if (labels.is_floating_point() && !labels.equal(labels.round())) {
+  // On a GPU, a label out of range would be a device-side assert, after which nothing can be saved.
+  const at::Tensor seen = on_host(labels);
+  if (seen.is_floating_point() && !seen.equal(seen.round())) {
     throw Error("the labels are not whole numbers; give the index of each sample's class");
   }
-  at::Tensor classes = (labels.dim() == 1 ? labels : labels.flatten()).to(at::kLong);
-  if (!classes.is_cpu()) return classes;  // Looking would stall the device, whose kernels check for themselves.
+  const auto as_indices = [](const at::Tensor& given) {
+    return (given.dim() == 1 ? given : given.flatten()).to(at::kLong);
+  };
+  at::Tensor classes = as_indices(seen);
   const auto indices = classes.accessor<int64_t, 1>();
   for (int64_t row = 0; row < indices.size(0); ++row) {
     if (indices[row] >= 0 && indices[row] < scores.size(1)) continue;
@@ -33,7 +39,7 @@ at::Tensor class_indices(const at::Tensor& labels, const at::Tensor& scores) {
         "a label is ", indices[row], " and the model has ", scores.size(1),
         " classes; number the labels from 0, or give the model more outputs with num_classes or the last of dims"));
   }
-  return classes;
+  return labels.is_cpu() ? classes : as_indices(labels);
 }
 
 bool are_soft_labels(const at::Tensor& labels, const at::Tensor& scores) {

@@ -3,12 +3,47 @@
 #include <algorithm>
 #include <cmath>
 
-#include <ATen/ops/where.h>
+#include <ATen/ATen.h>
 
+#include <hookline/optim/foreach.h>
 #include <hookline/optim/gradient_norm.h>
 #include <hookline/optim/option_reader.h>
 
 namespace hookline {
+namespace {
+
+void update_lamb(const ForeachGroup& list, double clip_divisor) {
+  const ParamGroup& group = list.group;
+  const double beta1 = group.options.at("betas").list().at(0).real();
+  const double beta2 = group.options.at("betas").list().at(1).real();
+  const auto correction = [&](double beta) {
+    return group.flag("bias_correction") ? 1 - std::pow(beta, group.number("step")) : 1.0;
+  };
+  const Tensors mean = list.buffers("exp_avg");
+  const Tensors square = list.buffers("exp_avg_sq");
+  {
+    const Tensors clipped = at::_foreach_div(list.grads, clip_divisor);
+    at::_foreach_mul_(mean, beta1);
+    at::_foreach_add_(mean, clipped, group.flag("grad_averaging") ? 1 - beta1 : 1);
+    at::_foreach_mul_(square, beta2);
+    at::_foreach_addcmul_(square, clipped, clipped, 1 - beta2);
+  }
+  const Tensors spread = at::_foreach_div(square, correction(beta2));
+  at::_foreach_sqrt_(spread);
+  at::_foreach_add_(spread, group.number("eps"));
+  const Tensors direction = at::_foreach_div(mean, correction(beta1));
+  at::_foreach_div_(direction, spread);
+  at::_foreach_add_(direction, list.weights, group.number("weight_decay"));
+  if (group.number("weight_decay") != 0 || group.flag("always_adapt")) {
+    const at::Tensor weight_norm = list.norms(list.weights);
+    const at::Tensor step_norm = list.norms(direction);
+    const at::Tensor trust = at::where(weight_norm.gt(0).logical_and(step_norm.gt(0)), weight_norm.div(step_norm), 1.0);
+    at::_foreach_mul_(direction, (group.flag("trust_clip") ? trust.clamp_max(1) : trust).unbind());
+  }
+  at::_foreach_add_(list.weights, direction, -group.lr());
+}
+
+}  // namespace
 
 Lamb::Lamb(const Config& config)
     : Optimizer(OptionReader(config)
@@ -36,28 +71,13 @@ void Lamb::step() {
     }
   }
   clip_divisor_ = std::max(1.0, gradient_norm(parameters, 2) / defaults().at("max_grad_norm").real());
-  Optimizer::step();
+  // A subclass may have its own `update`.
+  if (!is_on_gpu(*this) || typeid(*this) != typeid(Lamb)) return Optimizer::step();
+  step_foreach(*this, [&](const ForeachGroup& list) { update_lamb(list, clip_divisor_); });
 }
 
 void Lamb::update(const at::Tensor& weight, const at::Tensor& grad, ParamState& state, const ParamGroup& group) {
-  const double beta1 = group.options.at("betas").list().at(0).real();
-  const double beta2 = group.options.at("betas").list().at(1).real();
-  const auto correction = [&](double beta) {
-    return group.flag("bias_correction") ? 1 - std::pow(beta, group.number("step")) : 1.0;
-  };
-  const at::Tensor clipped = grad.div(clip_divisor_);
-  const at::Tensor mean =
-      state.buffer("exp_avg").mul_(beta1).add_(clipped, group.flag("grad_averaging") ? 1 - beta1 : 1);
-  const at::Tensor square = state.buffer("exp_avg_sq").mul_(beta2).addcmul_(clipped, clipped, 1 - beta2);
-  const at::Tensor spread = square.div(correction(beta2)).sqrt_().add_(group.number("eps"));
-  const at::Tensor direction = mean.div(correction(beta1)).div_(spread).add_(weight, group.number("weight_decay"));
-  if (group.number("weight_decay") != 0 || group.flag("always_adapt")) {
-    const at::Tensor weight_norm = state.parameter->norm(weight);
-    const at::Tensor step_norm = state.parameter->norm(direction);
-    const at::Tensor trust = at::where(weight_norm.gt(0).logical_and(step_norm.gt(0)), weight_norm.div(step_norm), 1.0);
-    direction.mul_(group.flag("trust_clip") ? trust.clamp_max(1) : trust);
-  }
-  weight.add_(direction, -group.lr());
+  update_lamb({group, {&state}, {weight}, {grad}}, clip_divisor_);
 }
 
 }  // namespace hookline

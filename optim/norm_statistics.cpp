@@ -1,47 +1,71 @@
 #include <hookline/optim/norm_statistics.h>
 
+#include <map>
+
 #include <ATen/ops/_foreach_copy.h>
-#include <ATen/ops/cat.h>
-#include <ATen/ops/empty_like.h>
+#include <ATen/ops/empty.h>
+#include <ATen/ops/where.h>
+
+#include <hookline/optim/precision.h>
 
 namespace hookline {
 namespace {
 
-void copy(const std::vector<at::Tensor>& from, std::vector<at::Tensor>& to) {
-  // Made on first use, since the precision may change the statistics' type until then.
-  for (size_t i = to.size(); i < from.size(); ++i) to.push_back(at::empty_like(from[i]));
-  if (!from.empty()) at::_foreach_copy_(to, from);
+/// Through aliases that autograd does not watch, since a backward pass may follow.
+void put_back(const std::vector<at::Tensor>& values, std::vector<at::Tensor> live) {
+  for (at::Tensor& statistic : live) statistic = statistic.variable_data();
+  at::_foreach_copy_(live, values);
 }
 
 }  // namespace
 
+NormStatistics::Flat::Flat(const std::vector<at::Tensor>& like) {
+  std::vector<int64_t> lengths;
+  lengths.reserve(like.size());
+  for (const at::Tensor& tensor : like) lengths.push_back(tensor.numel());
+  all = at::empty({c10::sum_integers(lengths)}, like.front().options());
+  views = all.split_with_sizes(lengths);
+  for (size_t i = 0; i < like.size(); ++i) views[i] = views[i].view(like[i].sizes());
+}
+
 NormStatistics::NormStatistics(const ParameterTable& parameters) {
   for (const auto& [name, buffer] : parameters.buffers()) {
-    if (name.ends_with("running_mean") || name.ends_with("running_var")) live_.push_back(buffer);
-    if (name.ends_with("num_batches_tracked")) live_counters_.push_back(buffer);
+    if (name.ends_with("running_mean") || name.ends_with("running_var") || name.ends_with("num_batches_tracked"))
+      live_.push_back(buffer);
   }
 }
 
 void NormStatistics::remember() {
-  copy(live_, remembered_);
-  copy(live_counters_, remembered_counters_);
+  if (by_type_.empty()) {
+    std::map<c10::ScalarType, std::vector<at::Tensor>> sorted;
+    for (const at::Tensor& statistic : live_) sorted[statistic.scalar_type()].push_back(statistic);
+    for (const auto& [type, live] : sorted) by_type_.push_back({live, Flat(live), Flat(live)});
+  }
+  for (const auto& [live, remembered, current] : by_type_) at::_foreach_copy_(remembered.views, live);
 }
 
 void NormStatistics::restore() {
-  // Through aliases that autograd does not watch, since a backward pass may follow.
-  const auto put_back = [](const std::vector<at::Tensor>& remembered, const std::vector<at::Tensor>& live) {
-    for (size_t i = 0; i < remembered.size(); ++i) live[i].variable_data().copy_(remembered[i]);
-  };
-  put_back(remembered_, live_);
-  put_back(remembered_counters_, live_counters_);
+  for (const auto& [live, remembered, current] : by_type_) put_back(remembered.views, live);
 }
 
-bool NormStatistics::are_finite() const {
-  if (live_.empty()) return true;
-  std::vector<at::Tensor> flat;
-  flat.reserve(live_.size());
-  for (const at::Tensor& statistic : live_) flat.push_back(statistic.flatten());
-  return at::cat(flat).isfinite().all().item<bool>();
+void NormStatistics::restore_if(const at::Tensor& condition) {
+  if (condition.is_cpu()) return condition.item<bool>() ? restore() : void();
+  for (auto& [live, remembered, current] : by_type_) {
+    at::_foreach_copy_(current.views, live);
+    at::where_out(current.all, condition, remembered.all, current.all);
+    put_back(current.views, live);
+  }
+}
+
+at::Tensor NormStatistics::largest() {
+  at::Tensor largest;
+  for (const auto& [live, remembered, current] : by_type_) {
+    if (!current.all.is_floating_point() || current.all.numel() == 0) continue;
+    at::_foreach_copy_(current.views, live);
+    const at::Tensor own = upcast(current.all.abs().max());
+    largest = largest.defined() ? largest.maximum(own) : own;
+  }
+  return largest;
 }
 
 }  // namespace hookline

@@ -14,15 +14,29 @@ class NormStatistics {
   bool empty() const { return live_.empty(); }
   void remember();
   void restore();
-  /// A variance can overflow while the loss stays finite.
-  bool are_finite() const;
+  /// By a bool on the statistics' device, which the host of a GPU does not wait for.
+  void restore_if(const at::Tensor& condition);
+  /// The largest magnitude among them, in fp32 at least, or undefined. A variance can overflow while the loss stays
+  /// finite.
+  at::Tensor largest();
 
  private:
+  /// One tensor, and a view of it for each statistic. One operator then handles them all.
+  struct Flat {
+    explicit Flat(const std::vector<at::Tensor>& like);
+    at::Tensor all;
+    std::vector<at::Tensor> views;
+  };
+
+  struct OfOneType {
+    std::vector<at::Tensor> live;
+    Flat remembered;
+    Flat current;
+  };
+
   std::vector<at::Tensor> live_;
-  std::vector<at::Tensor> remembered_;
-  /// The counters of batches are apart, as one call copies tensors of one type fastest.
-  std::vector<at::Tensor> live_counters_;
-  std::vector<at::Tensor> remembered_counters_;
+  /// Made on first use, since the precision may change the statistics' type until then.
+  std::vector<OfOneType> by_type_;
 };
 
 }  // namespace hookline

@@ -1,8 +1,39 @@
 #include <hookline/optim/rmsprop.h>
 
+#include <ATen/ATen.h>
+
+#include <hookline/optim/foreach.h>
 #include <hookline/optim/option_reader.h>
 
 namespace hookline {
+namespace {
+
+void update_rmsprop(const ForeachGroup& list) {
+  const ParamGroup& group = list.group;
+  const double alpha = group.number("alpha");
+  Tensors step = at::_foreach_add(group.flag("maximize") ? at::_foreach_neg(list.grads) : list.grads, list.weights,
+                                  group.number("weight_decay"));
+  Tensors variance = list.buffers("square_avg");
+  at::_foreach_mul_(variance, alpha);
+  at::_foreach_addcmul_(variance, step, step, 1 - alpha);
+  if (group.flag("centered")) {
+    const Tensors mean = list.buffers("grad_avg");
+    at::_foreach_lerp_(mean, step, 1 - alpha);
+    variance = at::_foreach_addcmul(variance, mean, mean, -1);
+  }
+  const Tensors spread = at::_foreach_sqrt(variance);
+  at::_foreach_add_(spread, group.number("eps"));
+  at::_foreach_div_(step, spread);
+  if (group.number("momentum") > 0) {
+    const Tensors velocity = list.buffers("momentum_buffer");
+    at::_foreach_mul_(velocity, group.number("momentum"));
+    at::_foreach_add_(velocity, step);
+    step = velocity;
+  }
+  at::_foreach_add_(list.weights, step, -group.lr());
+}
+
+}  // namespace
 
 RmsProp::RmsProp(const Config& config)
     : Optimizer(OptionReader(config)
@@ -16,17 +47,13 @@ RmsProp::RmsProp(const Config& config)
                     .implementation_flags()
                     .done()) {}
 
+void RmsProp::step() {
+  // A subclass may have its own `update`.
+  is_on_gpu(*this) && typeid(*this) == typeid(RmsProp) ? step_foreach(*this, update_rmsprop) : Optimizer::step();
+}
+
 void RmsProp::update(const at::Tensor& weight, const at::Tensor& grad, ParamState& state, const ParamGroup& group) {
-  const double alpha = group.number("alpha");
-  const at::Tensor direction = (group.flag("maximize") ? grad.neg() : grad).add(weight, group.number("weight_decay"));
-  at::Tensor variance = state.buffer("square_avg").mul_(alpha).addcmul_(direction, direction, 1 - alpha);
-  if (group.flag("centered")) {
-    const at::Tensor mean = state.buffer("grad_avg").lerp_(direction, 1 - alpha);
-    variance = variance.addcmul(mean, mean, -1);
-  }
-  at::Tensor step = direction.div_(variance.sqrt().add_(group.number("eps")));
-  if (group.number("momentum") > 0) step = state.buffer("momentum_buffer").mul_(group.number("momentum")).add_(step);
-  weight.add_(step, -group.lr());
+  update_rmsprop({group, {&state}, {weight}, {grad}});
 }
 
 }  // namespace hookline

@@ -10,6 +10,7 @@ class HOOKLINE_API RmsProp : public Optimizer {
   explicit RmsProp(const Config& config);
 
   bool can_update_shards() const override { return true; }
+  void step() override;
 
  protected:
   void update(const at::Tensor& weight, const at::Tensor& grad, ParamState& state, const ParamGroup& group) override;

@@ -1,7 +1,10 @@
 #include <hookline/optim/updater.h>
 
 #include <cmath>
+#include <unordered_set>
 
+#include <ATen/ops/_foreach_mul.h>
+#include <ATen/ops/scalar_tensor.h>
 #include <c10/core/GradMode.h>
 
 #include <hookline/optim/gradient_norm.h>
@@ -39,10 +42,15 @@ std::vector<Target> find_targets(const std::vector<Optimizer*>& optimizers, cons
 
 /// In fp32, since unscaled gradients underflow in half precision.
 void apply_factors(const std::vector<Target>& targets) {
+  std::vector<at::Tensor> gradients;
+  std::vector<at::Scalar> factors;
   for (const Target& target : targets) {
     target.state->parameter->accumulate_grad(/*in_fp32=*/true);
-    if (target.factor != 1) target.state->parameter->grad().mul_(target.factor);
+    if (target.factor == 1) continue;
+    gradients.push_back(target.state->parameter->grad());
+    factors.emplace_back(target.factor);
   }
+  if (!gradients.empty()) at::_foreach_mul_(gradients, factors);
 }
 
 /// Reduced gradients are the same on every rank, until a hook has seen them.
@@ -68,12 +76,15 @@ UpdateResult update_plainly(const std::vector<Optimizer*>& optimizers, const std
   const double p = clip ? clip->norm_type : 2;
   const double norm = gradient_norm(parameters, p);
   // A norm of order 0 or below stays finite when an element does not.
-  const bool is_faulty = !std::isfinite(p > 0 ? norm : gradient_norm(parameters, 2));
+  const bool is_faulty = !std::isfinite(p > 0 ? norm : gradient_norm(parameters, 2)) ||
+                         (request.only_if.defined() && !request.only_if.item<bool>());
   if (may_differ_between_ranks(request) ? request.world->any(is_faulty) : is_faulty) return {false, norm, false};
   if (clip && clip->is_by_value) {
     for (const Parameter* parameter : parameters) parameter->grad().clamp_(-clip->max_norm, clip->max_norm);
   } else if (const float factor = clip ? kernels::clip_factor(norm, clip->max_norm) : 1; factor < 1) {
-    for (const Parameter* parameter : parameters) parameter->grad().mul_(factor);
+    std::vector<at::Tensor> gradients(parameters.size());
+    std::ranges::transform(parameters, gradients.begin(), &Parameter::grad);
+    if (!gradients.empty()) at::_foreach_mul_(gradients, factor);
   }
   for (const Parameter* parameter : parameters) parameter->update_master();
   for (Optimizer* optimizer : optimizers) optimizer->step();
@@ -147,12 +158,22 @@ struct Updater::Fusion {
   std::optional<c10::Device> device;
   std::unique_ptr<kernels::Engine> engine;
   std::vector<kernels::Job> jobs;
+
+  /// Of the last update: its result if it was not fused, and if it was, whose steps it has counted.
+  std::optional<UpdateResult> plain;
+  std::vector<Optimizer*> optimizers;
+  std::vector<const Parameter*> stepped;
 };
 
 Updater::Updater() : fusion_(std::make_unique<Fusion>()) {}
 Updater::~Updater() = default;
 
 UpdateResult Updater::update(const std::vector<Optimizer*>& optimizers, const UpdateRequest& request) {
+  start(optimizers, request);
+  return finish();
+}
+
+void Updater::start(const std::vector<Optimizer*>& optimizers, const UpdateRequest& request) {
   std::vector<Target> targets = find_targets(optimizers, request);
   if (request.on_gradients) {
     apply_factors(targets);
@@ -161,20 +182,43 @@ UpdateResult Updater::update(const std::vector<Optimizer*>& optimizers, const Up
   }
   const c10::NoGradGuard no_grad;
   if ((request.clip && (request.clip->norm_type != 2 || request.clip->is_by_value)) || !fusion_->plan(targets)) {
-    return update_plainly(optimizers, targets, request);
+    fusion_->plain = update_plainly(optimizers, targets, request);
+    return;
   }
-  const kernels::GradNorm grad_norm =
-      fusion_->engine->run(fusion_->jobs, request.clip ? request.clip->max_norm : INFINITY,
-                           how_to_join_ranks(*targets.front().state->parameter, request));
-  if (!grad_norm.found_inf) {
-    for (const Target& target : targets) {
-      ++target.state->steps;
-      // So that autograd notices a backward pass through weights that have changed since its forward pass.
-      const Parameter& parameter = *target.state->parameter;
-      (parameter.is_sharded() ? parameter.master : parameter.value).unsafeGetTensorImpl()->bump_version();
+  fusion_->plain.reset();
+  fusion_->engine->start(fusion_->jobs, request.clip ? request.clip->max_norm : INFINITY,
+                         how_to_join_ranks(*targets.front().state->parameter, request), request.only_if);
+  fusion_->optimizers = optimizers;
+  fusion_->stepped.clear();
+  if (!was_queued() && fusion_->engine->finish().found_inf) return;
+  for (const Target& target : targets) {
+    ++target.state->steps;
+    // So that autograd notices a backward pass through weights that have changed since its forward pass.
+    const Parameter& parameter = *fusion_->stepped.emplace_back(target.state->parameter);
+    (parameter.is_sharded() ? parameter.master : parameter.value).unsafeGetTensorImpl()->bump_version();
+  }
+}
+
+UpdateResult Updater::finish() {
+  if (const std::optional<UpdateResult>& plain = fusion_->plain) return *plain;
+  const kernels::GradNorm grad_norm = fusion_->engine->finish();
+  if (!grad_norm.found_inf) return {true, grad_norm.norm, true};
+  // By parameter, since a hook may have regrouped them meanwhile.
+  const std::unordered_set<const Parameter*> stepped(fusion_->stepped.begin(), fusion_->stepped.end());
+  for (Optimizer* optimizer : std::exchange(fusion_->optimizers, {})) {
+    for (ParamGroup& group : optimizer->groups()) {
+      for (ParamState& state : group.members)
+        state.steps -= state.steps > 0 && stepped.contains(state.parameter) ? 1 : 0;
     }
   }
-  return {!grad_norm.found_inf, grad_norm.norm, true};
+  return {false, grad_norm.norm, true};
 }
+
+at::Tensor Updater::found_inf() const {
+  const std::optional<UpdateResult>& plain = fusion_->plain;
+  return plain ? at::scalar_tensor(!plain->is_applied, at::kBool) : fusion_->engine->found_inf();
+}
+
+bool Updater::was_queued() const { return !fusion_->plain && fusion_->device.value_or(at::kCPU).is_cuda(); }
 
 }  // namespace hookline

@@ -26,6 +26,8 @@ struct UpdateRequest {
   std::function<void()> on_gradients;
   /// The ranks that make this update together, if there are several. They all apply it, or none does.
   const World* world = nullptr;
+  /// If given, one bool on the device. When it is false, the update is skipped as for a gradient that is not finite.
+  at::Tensor only_if;
 };
 
 struct UpdateResult {
@@ -44,6 +46,15 @@ class HOOKLINE_API Updater {
   ~Updater();
 
   UpdateResult update(const std::vector<Optimizer*>& optimizers, const UpdateRequest& request);
+
+  /// The same in two steps, between which a GPU works and the host is free. Until the second, the parameters' `steps`
+  /// count the update as made.
+  void start(const std::vector<Optimizer*>& optimizers, const UpdateRequest& request);
+  UpdateResult finish();
+  /// Between the two: whether the update is skipped, as one bool that need not be on the host.
+  at::Tensor found_inf() const;
+  /// Whether the last `start` left the update to a GPU, without waiting.
+  bool was_queued() const;
 
  private:
   struct Fusion;

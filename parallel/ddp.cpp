@@ -36,7 +36,7 @@ class Ddp final : public Strategy {
   }
 
   void before_forward() override {
-    if (c10::GradMode::is_enabled() && hooks_.refresh()) build_reducer();
+    if (c10::GradMode::is_enabled() && (hooks_.refresh() || !reducer_)) build_reducer();
   }
 
  private:

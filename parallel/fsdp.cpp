@@ -87,6 +87,14 @@ class Fsdp final : public Strategy, public std::enable_shared_from_this<Fsdp> {
     for (ShardedUnit& unit : units_) unit.release();
   }
 
+  void abandon_pass() override {
+    recording_ = undoing_ = nullptr;
+    is_in_backward_ = false;
+    reducing_ = nullptr;
+    for (ShardedUnit& unit : units_) unit.abandon_reduction();
+    release_parameters();
+  }
+
   void before_forward() override {
     release_parameters();
     hooks_.refresh();
@@ -180,6 +188,7 @@ class Fsdp final : public Strategy, public std::enable_shared_from_this<Fsdp> {
         for (ShardedUnit& unit : units_) reduce(unit);
       }
       if (reducing_ != nullptr) std::exchange(reducing_, nullptr)->finish_reducing();
+      for (ShardedUnit& unit : units_) unit.take_offloaded_gradients();  // The first came last, so this waits once.
       is_in_backward_ = false;
       release_parameters();
     });

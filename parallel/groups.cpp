@@ -1,6 +1,7 @@
 #include <hookline/parallel/groups.h>
 
 #include <cstdlib>
+#include <thread>
 
 #include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 #include <torch/csrc/distributed/c10d/ProcessGroupGloo.hpp>
@@ -8,9 +9,12 @@
 #include <torch/csrc/distributed/c10d/ProcessGroupNCCL.hpp>
 #endif
 
+#include <hookline/core/cuda_build.h>
 #include <hookline/core/device.h>
 #include <hookline/core/error.h>
+#include <hookline/core/log.h>
 #include <hookline/core/text.h>
+#include <hookline/parallel/bytes.h>
 #include <hookline/parallel/network.h>
 
 namespace hookline {
@@ -45,6 +49,28 @@ c10::intrusive_ptr<c10d::Backend> make_gloo(const char* name, const c10::intrusi
                                                membership.size, settings);
 }
 
+#ifdef USE_C10D_NCCL
+void require_own_gpus(const Groups& groups) {
+  const at::Tensor uuids = groups.gather_rows(bytes_of(gpu_uuid(groups.device.index())));
+  std::unordered_map<std::string, int64_t> owners;
+  for (int64_t rank = 0; rank < uuids.size(0); ++rank) {
+    const auto [owner, is_new] = owners.emplace(text_of(uuids[rank]), rank);
+    if (is_new) continue;
+    throw ConfigError(concat("ranks ", owner->second, " and ", rank,
+                             " have the same GPU, which NCCL refuses; start no more ranks than there are GPUs, with "
+                             "no index in device, or set dist_params.backend to gloo"));
+  }
+}
+
+/// By default, ProcessGroupNCCL's threads abort the process on an error or a time-out, before the run is saved. Our own
+/// watchdog ends it afterwards.
+void keep_nccl_from_aborting_the_process() {
+  setenv("TORCH_NCCL_ASYNC_ERROR_HANDLING", "2", /*overwrite=*/1);  // CleanUpOnly. torchrun sets 1.
+  setenv("TORCH_NCCL_ENABLE_MONITORING", "0", /*overwrite=*/0);
+  setenv("TORCH_NCCL_RETHROW_CUDA_ERRORS", "0", /*overwrite=*/0);
+}
+#endif
+
 }  // namespace
 
 Groups::Groups(const c10::intrusive_ptr<c10d::Store>& store, const Membership& membership, const WorldOptions& options)
@@ -55,6 +81,8 @@ Groups::Groups(const c10::intrusive_ptr<c10d::Store>& store, const Membership& m
       interfaces(static_cast<int>(static_cast<ProcessGroupGloo&>(*gloo).getOptions()->devices.size())) {
 #ifdef USE_C10D_NCCL
   if (device.is_cuda() && options.uses_nccl) {
+    require_own_gpus(*this);
+    keep_nccl_from_aborting_the_process();
     if (stays_on_loopback(membership)) setenv("NCCL_SOCKET_IFNAME", "lo", /*overwrite=*/0);
     const auto settings = c10d::ProcessGroupNCCL::Options::create();
     settings->timeout = backend_timeout(options);
@@ -69,11 +97,24 @@ Groups::Groups(const c10::intrusive_ptr<c10d::Store>& store, const Membership& m
 
 Groups::~Groups() {
   // A shutdown waits for collectives in flight, which never end once a rank has gone.
-  if (nccl) has_failed ? nccl->abort() : nccl->shutdown();
+  if (nccl && !has_aborted_nccl) has_failed ? nccl->abort() : nccl->shutdown();
+}
+
+void Groups::abort_nccl() const {
+  if (!nccl || has_aborted_nccl.exchange(true)) return;
+  // An abort can hang too, and the caller must still be able to end the process.
+  std::thread([group = nccl] {
+    try {
+      group->abort();
+    } catch (const std::exception& error) {
+      log_warning("Could not abort NCCL: ", error.what());
+    }
+  }).detach();
 }
 
 c10d::Backend& Groups::backend_for(const at::Tensor& tensor) const {
   if (has_failed) throw Error("the job has failed, so its ranks exchange nothing more");
+  if (before_collective) before_collective();
   return tensor.is_cuda() && nccl ? *nccl : *gloo;
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+
 #include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
 
 #include <hookline/parallel/world.h>
@@ -15,8 +17,6 @@ struct Groups {
 
   /// Throws once the job has failed.
   c10d::Backend& backend_for(const at::Tensor& tensor) const;
-  /// Small messages go by NCCL if they can, since the latency of Gloo's ring grows with the number of ranks.
-  c10::Device message_device() const { return nccl ? device : at::kCPU; }
   /// The collectives that this rank has started.
   uint64_t started() const;
 
@@ -25,6 +25,9 @@ struct Groups {
 
   /// Closes a Gloo group's connections, so that every wait on them throws, here and on the other ranks.
   void disconnect(c10d::Backend& group) const;
+
+  /// Ends the kernels that wait for a rank that will never come, so that the GPU can be read again. From any thread.
+  void abort_nccl() const;
 
   c10::Device device;
   c10::intrusive_ptr<c10d::Backend> gloo;
@@ -35,6 +38,9 @@ struct Groups {
   /// For the thread that writes checkpoints while training goes on.
   c10::intrusive_ptr<c10d::Backend> side;
   bool has_failed = false;
+  mutable std::atomic<bool> has_aborted_nccl = false;
+  /// If set, `backend_for` calls it.
+  mutable std::function<void()> before_collective;
   /// Gloo keeps a set of connections for each.
   int interfaces;
 };

@@ -27,7 +27,8 @@ void join_rows(const at::Tensor& rows, const at::Tensor& full) {
 
 }  // namespace
 
-ShardedUnit::ShardedUnit(const World& world, const std::vector<Parameter*>& parameters, bool offloads) : world_(world) {
+ShardedUnit::ShardedUnit(const World& world, const std::vector<Parameter*>& parameters, bool offloads)
+    : world_(world), offloads_(offloads) {
   for (Parameter* parameter : parameters) {
     const at::Tensor shard = shard_of(parameter->value.detach(), world.rank(), world.size());
     parameter->master =
@@ -48,13 +49,17 @@ void ShardedUnit::start_gathering() {
   }
   if (bytes == 0) return;
   auto& [work, input, output] = gathering_;
-  input = at::empty({bytes}, at::device(members_.front().parameter->value.device()).dtype(at::kByte));
-  output = at::empty({world_.size() * bytes}, input.options());
+  // Offloaded shards are put together in pinned memory, and go to the GPU in one copy.
+  const c10::Device device = members_.front().parameter->value.device();
+  const bool is_staged = offloads_ && !device.is_cpu();
+  input = at::empty({bytes}, at::device(is_staged ? at::kCPU : device).dtype(at::kByte).pinned_memory(is_staged));
+  output = at::empty({world_.size() * bytes}, at::device(device).dtype(at::kByte));
   for (Member& member : members_) {
     const at::Tensor& shard = member.parameter->master;
     member.master_version = shard._version();
     from_bytes(input.slice(0, member.gather_offset), shard.sizes(), member.parameter->value.scalar_type()).copy_(shard);
   }
+  if (is_staged) input = input.to(device, /*non_blocking=*/true);
   work = world_.groups().backend_for(input)._allgather_base(output, input);
 }
 
@@ -99,6 +104,7 @@ void ShardedUnit::release() {
 }
 
 void ShardedUnit::start_reducing() {
+  take_offloaded_gradients();
   int64_t length = 0;
   c10::ScalarType type = at::kFloat;
   for (Member& member : members_) {
@@ -135,13 +141,27 @@ void ShardedUnit::finish_reducing() {
   if (!reducing_.work) return;
   const InFlight arrived = std::exchange(reducing_, {});
   arrived.work->wait();
-  const std::vector<Member*> reduced = std::exchange(reduced_, {});
-  int64_t mark = arrived.output.numel() - std::ssize(reduced);
-  for (const Member* member : reduced) {
+  if (!offloads_ || arrived.output.is_cpu()) return add_gradients(arrived.output);
+  offloaded_.emplace(arrived.output);
+}
+
+void ShardedUnit::take_offloaded_gradients() {
+  if (const std::optional<Download> arriving = std::exchange(offloaded_, std::nullopt)) add_gradients(arriving->get());
+}
+
+void ShardedUnit::abandon_reduction() {
+  if (const InFlight abandoned = std::exchange(reducing_, {}); abandoned.work) abandoned.work->wait();
+  reduced_.clear();
+  offloaded_.reset();
+}
+
+void ShardedUnit::add_gradients(const at::Tensor& reduced) {
+  int64_t mark = reduced.numel() - std::ssize(reduced_);
+  for (const Member* member : std::exchange(reduced_, {})) {
     Parameter& parameter = *member->parameter;
-    const at::Tensor users = arrived.output[mark++];
+    const at::Tensor users = reduced[mark++];
     if (!member->has_own_gradient && users.item<double>() == 0) continue;
-    const at::Tensor gradient = arrived.output.narrow(0, member->reduce_offset, parameter.master.numel())
+    const at::Tensor gradient = reduced.narrow(0, member->reduce_offset, parameter.master.numel())
                                     .to(parameter.master.options().dtype(parameter.wide_type()));
     parameter.wide_grad = parameter.wide_grad.defined() ? parameter.wide_grad.add_(gradient) : gradient;
   }

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include <hookline/core/device_copies.h>
 #include <hookline/parallel/groups.h>
 #include <hookline/parallel/parameter.h>
 
@@ -22,7 +23,10 @@ class ShardedUnit {
   /// Takes the full gradients, and starts to reduce them.
   void start_reducing();
   /// Adds this rank's shard of their mean to the parameters' gradients.
+  /// With offloading it only starts the copy to the host, for `take_offloaded_gradients`.
   void finish_reducing();
+  void take_offloaded_gradients();
+  void abandon_reduction();
 
  private:
   struct Member {
@@ -46,12 +50,16 @@ class ShardedUnit {
     at::Tensor output;
   };
 
+  void add_gradients(const at::Tensor& reduced);
+
   const World& world_;
+  bool offloads_;
   std::vector<Member> members_;
   bool is_gathered_ = false;
   InFlight gathering_;
   InFlight reducing_;
   std::vector<Member*> reduced_;
+  std::optional<Download> offloaded_;
 };
 
 }  // namespace hookline

@@ -61,6 +61,8 @@ class HOOKLINE_API Strategy {
   /// A backward pass may start from any of these.
   virtual void expect_backward(const std::vector<at::Tensor>& /*outputs*/) {}
   virtual void release_parameters() {}
+  /// After an exception in a forward or backward pass, with the reduction deferred, so that another can begin.
+  virtual void abandon_pass() {}
 };
 
 }  // namespace hookline

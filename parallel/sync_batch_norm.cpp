@@ -34,8 +34,6 @@ Interception& interception() {
   return current;
 }
 
-bool is_given(const Optional& tensor) { return tensor && tensor->defined(); }
-
 /// Every dimension but the channels'.
 std::vector<int64_t> sample_dims(const at::Tensor& input) {
   std::vector<int64_t> dims{0};
@@ -72,9 +70,8 @@ Moments joint_moments(const at::Tensor& wide) {
   return {joint_mean.to(wide.scalar_type()), joint_variance.to(wide.scalar_type()), total.to(wide.scalar_type())};
 }
 
-void blend_into(const Optional& running, const at::Tensor& fresh, double momentum) {
-  if (running && running->defined())
-    running->variable_data().copy_(running->to(fresh.scalar_type()).lerp(fresh, momentum));
+void blend_into(const at::Tensor& running, const at::Tensor& fresh, double momentum) {
+  if (running.defined()) running.variable_data().copy_(running.to(fresh.scalar_type()).lerp(fresh, momentum));
 }
 
 /// Normalises by given moments, with the gradient that they would have had as functions of all ranks' inputs.
@@ -105,6 +102,70 @@ struct Normalize : torch::autograd::Function<Normalize> {
   }
 };
 
+/// The kernels take either memory format, but a dense one.
+at::Tensor dense(const at::Tensor& tensor) { return tensor.contiguous(tensor.suggest_memory_format()); }
+
+/// The same on the kernels that PyTorch has for it on a GPU.
+struct FusedNormalize : torch::autograd::Function<FusedNormalize> {
+  static at::Tensor forward(AutogradContext* context, const at::Tensor& input, const at::Tensor& weight,
+                            const at::Tensor& bias, const std::pair<at::Tensor, at::Tensor>& running, double momentum,
+                            double eps) {
+    const int64_t channels = input.size(1);
+    at::Tensor own;
+    if (input.numel() > 0) {
+      const auto [mean, invstd] = at::batch_norm_stats(input, eps);
+      own = at::cat({mean, invstd, at::full({1}, input.numel() / channels, mean.options())});
+    } else {
+      // The kernel divides by the counts so far. Leaving this rank's row out would make the host wait.
+      constexpr double kNextToNothing = 1e-30;
+      own = at::ones({2 * channels + 1}, weight.options());
+      own[-1].fill_(kNextToNothing);
+    }
+    const at::Tensor rows = interception().world->groups().gather_rows(own);
+    const at::Tensor counts = rows.select(1, -1);
+    const auto [mean, invstd] = at::batch_norm_gather_stats_with_counts(
+        input, rows.narrow(1, 0, channels), rows.narrow(1, channels, channels), running.first.variable_data(),
+        running.second.variable_data(), momentum, eps, counts);
+    context->save_for_backward({input, weight, mean, invstd, counts.to(at::kInt)});
+    return input.numel() > 0 ? at::batch_norm_elemt(input, weight, bias, mean, invstd, eps) : at::empty_like(input);
+  }
+
+  static variable_list backward(AutogradContext* context, const variable_list& outputs) {
+    const variable_list saved = context->get_saved_variables();
+    const auto& [input, weight, mean, invstd, counts] = std::tie(saved[0], saved[1], saved[2], saved[3], saved[4]);
+    if (input.numel() == 0) {
+      interception().world->all_reduce(at::zeros({2, mean.numel()}, mean.options()));
+      return {at::zeros_like(input), at::zeros_like(weight), at::zeros_like(weight), {}, {}, {}};
+    }
+    const at::Tensor incoming = dense(outputs.front());
+    const auto [sum, sum_times_centred, weight_grad, bias_grad] =
+        at::batch_norm_backward_reduce(incoming, input, mean, invstd, weight, true, true, true);
+    const at::Tensor joint = at::stack({sum, sum_times_centred});
+    interception().world->all_reduce(joint);
+    return {at::batch_norm_backward_elemt(incoming, input, mean, invstd, weight, joint[0], joint[1], counts),
+            weight_grad,
+            bias_grad,
+            {},
+            {},
+            {}};
+  }
+};
+
+at::Tensor normalize_jointly(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias,
+                             const at::Tensor& running_mean, const at::Tensor& running_var, double momentum,
+                             double eps) {
+  // Those kernels keep the counts in the statistics' type, for which half precision is too narrow.
+  const auto is_fp32 = [](const at::Tensor& tensor) { return tensor.defined() && tensor.scalar_type() == at::kFloat; };
+  if (input.is_cuda() && input.scalar_type() != at::kDouble && is_fp32(weight) && is_fp32(bias) &&
+      is_fp32(running_mean) && is_fp32(running_var))
+    return FusedNormalize::apply(dense(input), weight, bias, std::pair(running_mean, running_var), momentum, eps);
+  const Moments moments = joint_moments(input.detach().to(c10::promoteTypes(input.scalar_type(), at::kFloat)));
+  blend_into(running_mean, moments.mean, momentum);
+  blend_into(running_var, moments.variance * moments.count / (moments.count - 1), momentum);
+  return Normalize::apply(input, weight.defined() ? weight : at::ones_like(moments.mean),
+                          bias.defined() ? bias : at::zeros_like(moments.mean), moments, eps);
+}
+
 at::Tensor batch_norm(const at::Tensor& input, const Optional& weight, const Optional& bias,
                       const Optional& running_mean, const Optional& running_var, bool is_training, double momentum,
                       double eps, bool uses_cudnn) {
@@ -115,12 +176,9 @@ at::Tensor batch_norm(const at::Tensor& input, const Optional& weight, const Opt
     return at::compositeimplicitautograd::batch_norm(input, weight, bias, running_mean, running_var, is_training,
                                                      momentum, eps, uses_cudnn);
   }
-  const Moments moments = joint_moments(input.detach().to(c10::promoteTypes(input.scalar_type(), at::kFloat)));
-  blend_into(running_mean, moments.mean, momentum);
-  blend_into(running_var, moments.variance * moments.count / (moments.count - 1), momentum);
+  const auto given = [](const Optional& tensor) { return tensor.value_or(at::Tensor()); };
   at::Tensor output =
-      Normalize::apply(input, is_given(weight) ? weight.value_or(at::Tensor()) : at::ones_like(moments.mean),
-                       is_given(bias) ? bias.value_or(at::Tensor()) : at::zeros_like(moments.mean), moments, eps);
+      normalize_jointly(input, given(weight), given(bias), given(running_mean), given(running_var), momentum, eps);
   if (interception().recording != nullptr && output.requires_grad()) interception().recording->push_back(output);
   return output;
 }

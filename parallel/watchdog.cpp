@@ -18,6 +18,8 @@ namespace {
 using Seconds = std::chrono::duration<double>;
 constexpr Seconds kTick{0.25};
 constexpr Seconds kRollCall{2};
+/// For the collectives that every rank had queued before the failure. An abort would leave garbage in their results.
+constexpr Seconds kTimeToDrain{10};
 
 }  // namespace
 
@@ -226,6 +228,7 @@ void Watchdog::supervise(const std::stop_token& stop) const {
     }
     if (!shared.first_failure || shared.is_leaving) continue;
     if (since_failure == Seconds{} && shared.groups != nullptr) shared.groups->disconnect(*shared.groups->gloo);
+    if (since_failure >= kTimeToDrain && shared.groups != nullptr) shared.groups->abort_nccl();
     // A rank that has stalled may serve the store, so the others get time to read the cause.
     const bool has_stalled = shared.first_failure->rank == shared.membership.rank && !shared.reported;
     const Seconds grace = has_stalled ? kRollCall : kTimeToMeet;

@@ -23,7 +23,8 @@ void broadcast_flat(const Groups& groups, const at::Tensor& flat) {
 
 void broadcast_together(const Groups& groups, std::span<const at::Tensor> tensors) {
   std::vector<at::Tensor> pieces;
-  for (const at::Tensor& tensor : tensors) pieces.push_back(bytes_of(tensor).to(groups.message_device()));
+  for (const at::Tensor& tensor : tensors)
+    pieces.push_back(bytes_of(tensor).to(groups.nccl ? groups.device : at::kCPU));
   const at::Tensor message = pieces.size() == 1 ? pieces.front() : at::cat(pieces);
   broadcast_flat(groups, message);
   int64_t offset = 0;
@@ -67,6 +68,8 @@ World::~World() {
 }
 
 uint64_t World::collectives_started() const { return groups_ ? groups_->started() : 0; }
+
+bool World::has_aborted_nccl() const { return groups_ && groups_->has_aborted_nccl; }
 
 std::string World::backend() const {
   if (!groups_) return "";
@@ -123,14 +126,13 @@ std::vector<at::Tensor> World::all_gather(const at::Tensor& tensor) const {
 std::vector<std::string> World::all_gather(const std::string& text) const {
   if (!groups_) return {text};
   std::vector<std::string> texts;
-  for (const at::Tensor& bytes : all_gather(bytes_of(text).to(groups_->message_device())))
-    texts.push_back(text_of(bytes));
+  for (const at::Tensor& bytes : all_gather(bytes_of(text))) texts.push_back(text_of(bytes));
   return texts;
 }
 
 std::vector<std::vector<double>> World::all_gather(const std::vector<double>& numbers) const {
   if (!groups_) return {numbers};
-  return rows_of(groups_->gather_rows(at::tensor(numbers, at::kDouble).to(groups_->message_device())).cpu(), size());
+  return rows_of(groups_->gather_rows(at::tensor(numbers, at::kDouble)), size());
 }
 
 bool World::any(bool condition) const {

@@ -57,7 +57,8 @@ class HOOKLINE_API World {
   /// Rank 0's text.
   std::string broadcast(const std::string& text) const;
 
-  // Each of these gives every rank's argument, in the order of the ranks.
+  // Each of these gives every rank's argument, in the order of the ranks. Text and numbers go by Gloo, and wait for no
+  // GPU.
 
   /// The tensors may differ in shape, but not in type or in their number of dimensions.
   std::vector<at::Tensor> all_gather(const at::Tensor& tensor) const;
@@ -79,6 +80,8 @@ class HOOKLINE_API World {
   /// After a failure, when only the checkpoint writer's channel is left: keeps this process from being ended while it
   /// saves, and returns every rank's numbers. Returns none if some rank is dead or does not get here soon.
   std::vector<std::vector<double>> meet_after_failure(const std::vector<double>& numbers) const;
+  /// Whether collectives on the GPU have been cut short after a failure.
+  bool has_aborted_nccl() const;
   /// If they do not meet: the rank that is known to be alive, or most likely is.
   int surviving_rank() const { return surviving_rank_; }
 

@@ -32,6 +32,7 @@ struct Recipe::Plan {
   void read_components(const RecipeSpec& spec, const Registries& registries);
   /// Joins the job if there is one, and tells its other ranks if `work` fails.
   void in_world(const std::function<void(const RunnerOptions&)>& work) const;
+  void choose_algorithms() const;
   /// A runner with the model alone.
   std::unique_ptr<Runner> make_runner(const RunnerOptions& options) const;
   /// All but resuming.
@@ -45,6 +46,9 @@ struct Recipe::Plan {
   WorldOptions world;
   bool is_deterministic = false;
   bool benchmarks_cudnn = false;
+  /// Empty for PyTorch's default.
+  std::optional<bool> allows_tf32;
+  bool is_on_gpu = false;
   std::string load_from;
   std::string resume_from;
   bool auto_resumes = false;

@@ -25,6 +25,14 @@ void apply_log_level(const Config& config) {
   set_log_level(levels.at(config.with_default("log_level", "INFO").choice("log_level", levels.keys())));
 }
 
+MicroBatch read_micro_batch(const Config& config) {
+  const auto given = config.get<Value>("micro_batch", Value());
+  if (given.is_null() || given == Value("auto")) return {.is_auto = !given.is_null()};
+  config.require(given.is(Value::Kind::integer) && given.integer() >= 1 && given.integer() <= INT32_MAX, "micro_batch",
+                 "must be \"auto\", or a number of samples of at least 1");
+  return {.size = given.integer()};
+}
+
 RunnerOptions read_runner_options(const Config& config) {
   const std::optional<int64_t> seed = config.get_optional<int64_t>("seed");
   config.require(seed.value_or(0) >= 0, "seed", "must not be negative");
@@ -32,7 +40,8 @@ RunnerOptions read_runner_options(const Config& config) {
   RunnerOptions options{.work_dir = get_optional_path(config, "work_dir").value_or("work_dirs/" + name),
                         .device = config.get_optional<std::string>("device").value_or("auto"),
                         .seed = seed ? *seed : std::random_device()() % (1U << 31U),
-                        .channels_last = config.get_optional<bool>("channels_last")};
+                        .channels_last = config.get_optional<bool>("channels_last"),
+                        .micro_batch = read_micro_batch(config)};
   config.require(!options.work_dir.empty(), "work_dir", "must name a folder");
   return options;
 }
@@ -211,6 +220,9 @@ Recipe::Recipe(const Config& config, Registries& registries, const RecipeOptions
   attempt([&] {
     plan.is_deterministic = settings.get("deterministic", false);
     plan.benchmarks_cudnn = settings.get("cudnn_benchmark", false);
+    plan.is_on_gpu = device.is_cuda();
+    plan.allows_tf32 = settings.get_optional<bool>("allow_tf32");
+    if (plan.allows_tf32 && !plan.is_on_gpu) settings.locate("allow_tf32").warn("has no effect on a CPU");
     plan.load_from = get_optional_path(settings, "load_from").value_or("");
     plan.resume_from = get_optional_path(settings, "resume_from").value_or("");
     plan.auto_resumes = settings.get("auto_resume", false);

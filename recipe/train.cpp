@@ -15,16 +15,6 @@
 namespace hookline {
 namespace {
 
-void choose_algorithms(bool is_deterministic, bool benchmarks_cudnn) {
-  at::Context& context = at::globalContext();
-  context.setBenchmarkCuDNN(benchmarks_cudnn && !is_deterministic);
-  if (!is_deterministic) return;
-  setenv("CUBLAS_WORKSPACE_CONFIG", ":4096:8", /*overwrite=*/0);
-  context.setDeterministicCuDNN(true);
-  context.setDeterministicAlgorithms(true, /*warn_only=*/true);
-  context.setDeterministicFillUninitializedMemory(false);
-}
-
 std::vector<Parameter*> parameters_of(Runner& runner, const std::string& child, const Location& place) {
   std::vector<Parameter*> parameters;
   for (Parameter& parameter : runner.parameters()) {
@@ -56,8 +46,27 @@ int Recipe::train(const std::function<void(Runner&)>& prepare) {
   return status;
 }
 
+void Recipe::Plan::choose_algorithms() const {
+  at::Context& context = at::globalContext();
+  context.setBenchmarkCuDNN(benchmarks_cudnn && !is_deterministic);
+  if (allows_tf32 && is_on_gpu) {
+    context.setAllowTF32CuDNN(*allows_tf32);
+    context.setAllowTF32CuBLAS(*allows_tf32);
+  }
+  if (!is_deterministic) return;
+  setenv("CUBLAS_WORKSPACE_CONFIG", ":4096:8", /*overwrite=*/0);
+  context.setDeterministicCuDNN(true);
+  context.setDeterministicAlgorithms(true, /*warn_only=*/true);
+  context.setDeterministicFillUninitializedMemory(false);
+  if (!is_on_gpu) return;
+  // The fused attention kernels sum their gradients with atomics unless every other such operator is refused.
+  context.setSDPUseFlash(false);
+  context.setSDPUseMemEfficient(false);
+  context.setSDPUseCuDNN(false);
+}
+
 std::unique_ptr<Runner> Recipe::Plan::make_runner(const RunnerOptions& options) const {
-  choose_algorithms(is_deterministic, benchmarks_cudnn);
+  choose_algorithms();
   return std::make_unique<Runner>(model(), options);
 }
 

@@ -72,6 +72,7 @@ struct EventBus::Signals {
       if (!listener->is_removed) connect(*listeners.emplace_back(listener));
     }
     if (!std::exchange(has_removed, false)) return;
+    runner.run_deferred();  // Some may be of a hook that is about to end.
     std::erase_if(listeners, [](const std::shared_ptr<Listener>& listener) { return listener->is_removed; });
   }
 

@@ -4,6 +4,7 @@
 
 #include <ATen/TensorOperators.h>
 
+#include <hookline/core/device_copies.h>
 #include <hookline/core/torch_errors.h>
 #include <hookline/parallel/constant_loss.h>
 #include <hookline/parallel/sync_batch_norm.h>
@@ -36,6 +37,11 @@ std::string advice_on_batch(const Batch& batch) {
 
 }  // namespace
 
+ForwardPass::ForwardPass(const Runner& runner, PreparedModel& model, const EventBus& bus, DeferredReads& deferred)
+    : runner_(runner), model_(model), bus_(bus), deferred_(deferred), upload_(model.device()) {
+  train_log_.call_before_reading([&deferred] { deferred.run(); });
+}
+
 ForwardPass::Nested::~Nested() {
   pass_.batch_ = std::move(batch_);
   pass_.outputs_ = std::move(outputs_);
@@ -53,8 +59,8 @@ void ForwardPass::fetch_batch(Loader& loader) {
 
 void ForwardPass::set_batch(Batch batch) {
   batch_ = std::move(batch);
+  upload_(batch_);
   for (auto& [name, field] : batch_) {
-    if (!model_.device().is_cpu()) field = field.to(field.options().device(model_.device()), /*non_blocking=*/true);
     // Images arrive channels-last, on which a model's `view` would fail.
     if (!model_.is_channels_last() && field.dim() == 4 && field.layout() == at::kStrided) field = field.contiguous();
   }
@@ -76,6 +82,7 @@ void ForwardPass::run_model(const std::function<void()>& forward) {
     if (!is_unexplained_torch_error(std::current_exception())) rethrow_with_context(context);
     std::throw_with_nested(Error(concat(context, ": ", message_of(std::current_exception()), advice_on_batch(batch_))));
   }
+  deferred_.run();  // The device has this pass to get on with, while the host waits for the results of the last.
 }
 
 void ForwardPass::take_losses(LossOutputs given) {
@@ -98,12 +105,32 @@ void ForwardPass::compute_losses() {
     outputs_.loss = with_graph(outputs_.loss, synchronized.outputs());
   }
   std::vector<at::Tensor> roots{outputs_.loss};
-  for (const auto& [name, mean] : outputs_.values) {
-    roots.push_back(mean);
-    if (name != "loss") log(name, mean.item<double>(), log_weight());
-  }
-  if (outputs_.loss.defined()) log("loss", outputs_.loss.item<double>(), log_weight());
+  for (const auto& [name, mean] : outputs_.values) roots.push_back(mean);
+  log_losses();
   model_.strategy().expect_backward(roots);
+}
+
+void ForwardPass::set_outputs(Outputs outputs) {
+  outputs_ = std::move(outputs);
+  log_losses();
+}
+
+void ForwardPass::log_losses() {
+  for (const auto& [name, mean] : outputs_.values) {
+    if (name != "loss") log_mean(name, mean);
+  }
+  if (outputs_.loss.defined()) log_mean("loss", outputs_.loss);
+}
+
+void ForwardPass::log_mean(const std::string& name, const at::Tensor& mean, bool adds) {
+  if (!logs_losses_) return;
+  LogBuffer& buffer = val_log_ != nullptr ? *val_log_ : train_log_;
+  const auto write = [&buffer, name, adds, weight = log_weight()](const at::Tensor& number) {
+    adds ? buffer.add_to_last(name, number.item<double>()) : buffer.update(name, number.item<double>(), weight);
+  };
+  if (model_.device().is_cpu()) return write(mean);
+  buffer.reserve(name);
+  deferred_.add([write, download = Download(mean)] { write(download.get()); });
 }
 
 double ForwardPass::log_weight() const {
@@ -115,7 +142,7 @@ at::Tensor ForwardPass::with_graph(const at::Tensor& loss, std::vector<at::Tenso
   for (const Parameter& parameter : model_.parameters()) {
     if (parameter.value.requires_grad()) activations.push_back(parameter.value);
   }
-  return attach_constant_loss(loss.to(model_.device()), activations);
+  return attach_constant_loss(upload(loss, model_.device()), activations);
 }
 
 void ForwardPass::compute_predictions() {
@@ -133,12 +160,8 @@ void ForwardPass::run_for_side_effects() {
 void ForwardPass::add_loss(const std::string& name, const at::Tensor& term) {
   if (outputs_.weight.defined() && log_weight() == 0) return;
   const at::Tensor mean = mean_of(term);
-  const auto amount = mean.item<double>();
-  const auto log = [&](const std::string& key, bool is_logged_already) {
-    is_logged_already ? train_log_.add_to_last(key, amount) : train_log_.update(key, amount, log_weight());
-  };
-  if (name != "loss") log(name, outputs_.values.contains(name));
-  log("loss", outputs_.loss.defined());
+  if (name != "loss") log_mean(name, mean, /*adds=*/outputs_.values.contains(name));
+  log_mean("loss", mean, /*adds=*/outputs_.loss.defined());
   add_to(outputs_.values[name], mean);
   add_to(outputs_.loss, mean);
   outputs_.has_graph = outputs_.has_graph || mean.requires_grad();

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <hookline/data/loader.h>
+#include <hookline/runner/batch_uploader.h>
+#include <hookline/runner/deferred_reads.h>
 #include <hookline/runner/event_bus.h>
 #include <hookline/runner/outputs.h>
 #include <hookline/runner/prepared_model.h>
@@ -26,14 +28,16 @@ class ForwardPass {
     LogBuffer* val_log_;
   };
 
-  ForwardPass(const Runner& runner, PreparedModel& model, const EventBus& bus)
-      : runner_(runner), model_(model), bus_(bus) {}
+  ForwardPass(const Runner& runner, PreparedModel& model, const EventBus& bus, DeferredReads& deferred);
 
   void fetch_batch(Loader& loader);
   void set_batch(Batch batch);
 
   void compute_losses();
   void compute_predictions();
+  /// For micro-batches: the losses of each stay out of the log, and those of all are then given here.
+  void set_logs_losses(bool on) { logs_losses_ = on; }
+  void set_outputs(Outputs outputs);
   /// As for the losses, but nothing is kept or logged.
   void run_for_side_effects();
   void add_loss(const std::string& name, const at::Tensor& term);
@@ -46,17 +50,24 @@ class ForwardPass {
 
   Batch& batch() { return batch_; }
   Outputs& outputs() { return outputs_; }
+  DeferredReads& deferred() { return deferred_; }
   LogBuffer& train_log() { return train_log_; }
 
  private:
   void run_model(const std::function<void()>& forward);
   void take_losses(LossOutputs given);
+  void log_losses();
+  /// Once it has arrived from the device. With `adds`, it is added to the last value of that name.
+  void log_mean(const std::string& name, const at::Tensor& mean, bool adds = false);
   /// What the current batch counts for in averages.
   double log_weight() const;
 
   const Runner& runner_;
   PreparedModel& model_;
   const EventBus& bus_;
+  DeferredReads& deferred_;
+  BatchUploader upload_;
+  bool logs_losses_ = true;
   Batch batch_;
   Outputs outputs_;
   LogBuffer train_log_;

@@ -5,8 +5,16 @@
 #include <hookline/parallel/world.h>
 
 namespace hookline {
+namespace {
+
+void call_if_set(const std::shared_ptr<std::function<void()>>& callable) {
+  if (callable && *callable) (*callable)();
+}
+
+}  // namespace
 
 Scalars LogBuffer::Window::take() {
+  call_if_set(before_read_.lock());
   Scalars averages;
   for (const auto& [name, sum] : sums_) {
     if (sum.weight > 0) averages.set(name, sum.total / sum.weight);
@@ -17,6 +25,7 @@ Scalars LogBuffer::Window::take() {
 
 Scalars LogBuffer::Window::take(const World& world) {
   if (world.size() == 1) return take();
+  call_if_set(before_read_.lock());
   // Ranks may have logged different names, so each sum travels with its own.
   std::string packed;
   for (const auto& [name, sum] : std::exchange(sums_, {})) {
@@ -36,6 +45,7 @@ Scalars LogBuffer::Window::take(const World& world) {
 std::shared_ptr<LogBuffer::Window> LogBuffer::open_window() {
   std::erase_if(windows_, [](const std::weak_ptr<Window>& window) { return window.expired(); });
   auto window = std::make_shared<Window>();
+  window->before_read_ = before_read_;
   windows_.push_back(window);
   return window;
 }
@@ -55,6 +65,15 @@ void LogBuffer::update(std::string_view name, double value, double weight) {
 void LogBuffer::set(std::string_view name, double value) {
   latest_.set(name, value);
   change_sums(name, [&](Window::Sum& sum) { sum = {value, 1, 1}; });
+}
+
+void LogBuffer::reserve(std::string_view name) {
+  change_sums(name, [](Window::Sum& /*sum*/) {});
+}
+
+const Scalars& LogBuffer::latest() const {
+  call_if_set(before_read_);
+  return latest_;
 }
 
 void LogBuffer::add_to_last(std::string_view name, double amount) {

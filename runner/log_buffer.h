@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string_view>
 #include <vector>
@@ -31,6 +32,7 @@ class HOOKLINE_API LogBuffer {
       double last_weight = 0;
     };
     OrderedMap<Sum> sums_;
+    std::weak_ptr<std::function<void()>> before_read_;
   };
 
   /// The window is fed for as long as the caller holds it.
@@ -43,7 +45,14 @@ class HOOKLINE_API LogBuffer {
   /// Adds to the value that was last given under this name.
   void add_to_last(std::string_view name, double amount);
 
-  const Scalars& latest() const { return latest_; }
+  /// Keeps the name's place in the order, for a value that comes later.
+  void reserve(std::string_view name);
+
+  const Scalars& latest() const;
+  /// Without waiting for a GPU, so that some may be of the iteration before.
+  const Scalars& latest_arrived() const { return latest_; }
+  /// For the runner, which has values on their way from a GPU: called before any window is taken, and by `latest`.
+  void call_before_reading(std::function<void()> callable) { *before_read_ = std::move(callable); }
 
  private:
   template <class Change>
@@ -51,6 +60,7 @@ class HOOKLINE_API LogBuffer {
 
   Scalars latest_;
   std::vector<std::weak_ptr<Window>> windows_;
+  std::shared_ptr<std::function<void()>> before_read_ = std::make_shared<std::function<void()>>();
 };
 
 }  // namespace hookline

@@ -13,6 +13,7 @@ struct Progress {
   void serialize(State& state) {
     state("epoch", epoch)("iter", iter)("inner_iter", inner_iter)("epoch_length", epoch_length)("updates", updates);
     state("is_in_epoch", is_in_epoch)("phase", phase)("phase_steps", phase_steps)("val_batches", val_batches);
+    state("micro_batch", micro_batch);
   }
 
   void finish_epoch() {
@@ -38,6 +39,8 @@ struct Progress {
   int64_t phase_steps = 0;
   /// The batches that val phases have read, since those of the iteration-based loop go on where the last one ended.
   int64_t val_batches = 0;
+  /// The size that `micro_batch: "auto"` has come down to.
+  std::optional<int64_t> micro_batch;
 };
 
 /// What the loops advance, and checkpoints save and restore.

@@ -18,7 +18,8 @@ void require_same_options(const World& world, const RunnerOptions& options, c10:
                     {"sharding", static_cast<int>(parallel.sharding)},
                     {"bucket_mb", parallel.bucket_mb},
                     {"broadcast_buffers", parallel.broadcast_buffers},
-                    {"sync_bn", parallel.sync_bn}},
+                    {"sync_bn", parallel.sync_bn},
+                    {"micro_batch", options.micro_batch.is_auto ? Value("auto") : Value(options.micro_batch.size)}},
                "set-up");
 }
 

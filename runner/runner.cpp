@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include <ATen/CPUGeneratorImpl.h>
+#include <ATen/Context.h>
 #include <ATen/DeviceAccelerator.h>
 #include <ATen/Parallel.h>
 
@@ -18,6 +19,18 @@
 #include <hookline/runner/train_loop.h>
 
 namespace hookline {
+namespace {
+
+/// From Ampere on, a GPU may round the inputs of fp32 products to 10 bits of mantissa.
+std::string describe_tf32(c10::Device device) {
+  if (!device.is_cuda()) return "";
+  std::vector<std::string> kinds;
+  if (at::globalContext().allowTF32CuDNN(at::Float32Op::CONV)) kinds.emplace_back("convolutions");
+  if (at::globalContext().allowTF32CuBLAS()) kinds.emplace_back("matrix products");
+  return kinds.empty() ? ", without TF32" : concat(", with TF32 for fp32 ", join(kinds, " and "), " (allow_tf32)");
+}
+
+}  // namespace
 
 /// Each knows only those above it. They end in the opposite order, so the saver's thread ends before the hooks do.
 struct Runner::Impl {
@@ -33,12 +46,14 @@ struct Runner::Impl {
   RunSetup setup{options};
   WeightLoader weights{model};
   EventBus bus{runner};
-  ForwardPass forward{runner, model, bus};
+  DeferredReads deferred{!model.device().is_cpu()};
+  ForwardPass forward{runner, model, bus, deferred};
+  MicroBatches micro_batches{runner, options.micro_batch, model, forward, bus, state.progress};
   CheckpointSaver saver{runner, *world, model, bus, folders, setup, state};
   CheckpointResumer resumer{runner, *world, model, bus, saver, state};
   Recovery recovery{runner, *world, model, bus, saver, state};
   ValLoop val_loop{runner, model, forward, bus, recovery, state};
-  TrainLoop train_loop{runner, options.length, model, forward, bus, val_loop, recovery, state};
+  TrainLoop train_loop{runner, options.length, model, forward, bus, micro_batches, val_loop, recovery, state};
   std::vector<std::function<void()>> exit_callables;
   bool has_run = false;
 };
@@ -168,7 +183,7 @@ void Runner::begin_run() {
            " with ", at::get_num_threads(), " threads, ", epoch_length(), " batches an epoch, seed ", seed());
   if (world().is_launched())
     log_info("Ranks: ", world_size(), " on ", world().backend(), ", under ", strategy().describe());
-  log_info("Precision: ", precision().describe(device()));
+  log_info("Precision: ", precision().describe(device()), describe_tf32(device()));
   log_info("Hooks run in this order:", describe_hooks());
   release_freed_memory();  // Of files that were loaded, and of weights that were sharded.
 }
@@ -324,6 +339,9 @@ void Runner::request_checkpoint(CheckpointRequest request) { impl_->saver.reques
 void Runner::claim_file(const std::filesystem::path& file) { impl_->folders.previous_files().claim(file); }
 void Runner::trace(std::function<void(const Span&)> observer) { impl_->bus.trace(std::move(observer)); }
 
+void Runner::defer(std::function<void()> read) { impl_->deferred.add(std::move(read)); }
+void Runner::run_deferred() { impl_->deferred.run(); }
+
 void Runner::release_cached_memory() const {
   if (device().is_cuda()) at::accelerator::emptyCache();
   release_freed_memory();
@@ -339,7 +357,7 @@ void Runner::set_accumulation(const Accumulation& accumulation) {
 void Runner::forward() {
   if (batch().empty() && !batch().payload.has_value())
     throw Error("there is no batch here; call forward() within an iteration");
-  impl_->forward.compute_losses();
+  mode() == Mode::train ? impl_->train_loop.compute_losses() : impl_->forward.compute_losses();
 }
 
 at::Tensor Runner::with_graph(const at::Tensor& loss) {
@@ -350,15 +368,23 @@ at::Tensor Runner::with_graph(const at::Tensor& loss) {
 
 void Runner::emit(Event event) {
   if (event == Event::before_backward) impl_->recovery.note_backward();
-  impl_->bus.emit(event);
+  // Each micro-batch has had its own.
+  if (event != Event::before_backward || !has_micro_batches()) impl_->bus.emit(event);
 }
 
 bool Runner::has_listeners(Event event) const { return impl_->bus.has_listeners(event); }
 bool Runner::is_emitting(Event event) const { return impl_->bus.is_emitting(event); }
 
 void Runner::report_update(const UpdateReport& report) {
-  impl_->train_loop.record_update(report);
+  report_queued_update([report] { return report; });
+}
+
+void Runner::report_queued_update(std::function<UpdateReport()> outcome) {
+  impl_->train_loop.record_update(std::move(outcome));
   emit(Event::after_optimizer_step);
 }
+
+bool Runner::has_micro_batches() const { return impl_->micro_batches.is_on(); }
+void Runner::set_loss_scale(double scale) { impl_->micro_batches.set_loss_scale(scale); }
 
 }  // namespace hookline

@@ -42,6 +42,14 @@ struct RunLength {
   bool by_epoch = true;
 };
 
+/// How an iteration's batch is split, so that it fits into memory. By default it is not.
+struct MicroBatch {
+  /// The most samples in one forward pass.
+  int64_t size = 0;
+  /// Starts with the whole batch, and halves the size whenever some rank runs out of memory.
+  bool is_auto = false;
+};
+
 struct RunnerOptions {
   RunLength length;
   /// For logs and checkpoints. Without one, nothing is written.
@@ -60,6 +68,7 @@ struct RunnerOptions {
   /// The job that this process is a rank of. The default is a lone process.
   std::shared_ptr<World> world = {};
   ParallelOptions parallel = {};
+  MicroBatch micro_batch = {};
 };
 
 enum class MissingWeights : uint8_t { warn, refuse };
@@ -232,7 +241,7 @@ class HOOKLINE_API Runner {
   Optimizer& optimizer(std::string_view name = "");
   const OrderedMap<std::shared_ptr<Optimizer>>& optimizers() const;
 
-  // What it has found.
+  // What it has found. On a GPU, `loss` and `last_update` wait for it.
 
   /// The total loss of the current batch, on this rank.
   double loss() const;
@@ -273,6 +282,11 @@ class HOOKLINE_API Runner {
 
   /// Tells `observer` of each span as it ends. Null stops that. A GPU may still be working when a span ends.
   void trace(std::function<void(const Span&)> observer);
+  /// For code that reads a GPU's results, such as `last_update()`, and can do so an iteration late. It runs once the
+  /// next forward pass is queued, or before anything is logged, saved or evaluated. On a CPU it runs at once.
+  void defer(std::function<void()> read);
+  /// Runs those now, in order.
+  void run_deferred();
   /// Hands back the memory that is kept for reuse, on the host and on the device.
   void release_cached_memory() const;
 
@@ -290,6 +304,12 @@ class HOOKLINE_API Runner {
   bool is_emitting(Event event) const;
   /// Records the report, and emits `after_optimizer_step`.
   void report_update(const UpdateReport& report);
+  /// The same for an update that a GPU is still at. `outcome` is deferred.
+  void report_queued_update(std::function<UpdateReport()> outcome);
+  /// With `micro_batch`, the backward passes run before `after_train_iter`, and only `outputs().loss` leads to their
+  /// gradient. They need the loss scale beforehand.
+  bool has_micro_batches() const;
+  void set_loss_scale(double scale);
 
   HOOKLINE_RELEASED_NAMES_OF_RUNNER
 

@@ -56,6 +56,7 @@ void TrainLoop::run(const std::vector<Phase>& workflow, const std::function<void
     }
     recovery_.reach_safe_point();
   }
+  forward_.deferred().run();
   if (state_.stop_reason) log_info("Stopping at ", runner_.position(), ": ", *state_.stop_reason);
   if (!length_.by_epoch) bus_.emit(Event::after_epoch);
   bus_.emit(Event::after_run);
@@ -75,6 +76,7 @@ void TrainLoop::train_epoch(Loader& loader) {
     train_on(loader);
     recovery_.reach_safe_point();
   }
+  forward_.deferred().run();
   --progress_.inner_iter;  // As in mmcv, this event still sees the index of the last batch.
   bus_.emit(Event::after_train_epoch);
   progress_.finish_epoch();
@@ -106,21 +108,31 @@ void TrainLoop::train_on(Loader& loader) {
   ++progress_.inner_iter;
 }
 
+void TrainLoop::compute_losses() {
+  const bool splits = micro_batches_.is_on() && !bus_.is_emitting(Event::before_backward);
+  splits ? micro_batches_.compute_losses() : forward_.compute_losses();
+}
+
 // The update and the checkpoints look for changes themselves. This is for the hooks that read a master before those.
 void TrainLoop::forward_and_update_masters() {
-  if (!model_.precision().master_weights) return forward_.compute_losses();
+  if (!model_.precision().master_weights) return compute_losses();
   versions_before_forward_.clear();
   for (const Parameter& parameter : model_.parameters()) versions_before_forward_.push_back(parameter.value._version());
-  forward_.compute_losses();
+  compute_losses();
   for (const Parameter& parameter : model_.parameters()) {
     if (parameter.value._version() != versions_before_forward_[parameter.index]) parameter.update_master();
   }
 }
 
-void TrainLoop::record_update(const UpdateReport& report) {
-  last_update_ = report;
+void TrainLoop::record_update(std::function<UpdateReport()> outcome) {
   has_update_ = true;
   recovery_.note_update();
+  forward_.deferred().add([this, outcome = std::move(outcome)] { last_update_ = outcome(); });
+}
+
+const UpdateReport& TrainLoop::last_update() {
+  forward_.deferred().run();
+  return last_update_;
 }
 
 void TrainLoop::validate_phase(const Phase& phase) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <hookline/runner/micro_batches.h>
 #include <hookline/runner/val_loop.h>
 
 namespace hookline {
@@ -8,12 +9,13 @@ namespace hookline {
 class TrainLoop {
  public:
   TrainLoop(Runner& runner, RunLength length, PreparedModel& model, ForwardPass& forward, EventBus& bus,
-            ValLoop& val_loop, Recovery& recovery, LoopState& state)
+            MicroBatches& micro_batches, ValLoop& val_loop, Recovery& recovery, LoopState& state)
       : runner_(runner),
         length_(length),
         model_(model),
         forward_(forward),
         bus_(bus),
+        micro_batches_(micro_batches),
         val_loop_(val_loop),
         recovery_(recovery),
         state_(state),
@@ -31,8 +33,11 @@ class TrainLoop {
 
   void set_accumulation(const Accumulation& accumulation) { accumulation_ = accumulation; }
   const Accumulation& accumulation() const { return accumulation_; }
-  void record_update(const UpdateReport& report);
-  const UpdateReport& last_update() const { return last_update_; }
+  /// `outcome` is one of the deferred reads.
+  void record_update(std::function<UpdateReport()> outcome);
+  const UpdateReport& last_update();
+  /// Of the current batch, in micro-batches if the run has them.
+  void compute_losses();
 
  private:
   bool is_long_enough() const;
@@ -48,6 +53,7 @@ class TrainLoop {
   PreparedModel& model_;
   ForwardPass& forward_;
   EventBus& bus_;
+  MicroBatches& micro_batches_;
   ValLoop& val_loop_;
   Recovery& recovery_;
   LoopState& state_;

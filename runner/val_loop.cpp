@@ -36,6 +36,7 @@ class EvalModeScope {
 }  // namespace
 
 void ValLoop::run(Loader& loader, const Plan& plan) {
+  forward_.deferred().run();
   LogBuffer log;
   const std::shared_ptr<LogBuffer::Window> averages = log.open_window();
   const ForwardPass::Nested nested(forward_);
@@ -80,7 +81,10 @@ Scalars ValLoop::run_batches(Loader& loader, LogBuffer& log) {
   model_.broadcast_buffers();  // So that the scores are those of the statistics that a checkpoint keeps.
   const Evaluator evaluator(plan_->metrics, runner_.world());
   LogBuffer unread;
-  const ScopeExit log_again([&] { forward_.validate_into(log); });
+  const ScopeExit log_again([&] {
+    forward_.deferred().clear();  // After a failure, these would write to buffers that are gone.
+    forward_.validate_into(log);
+  });
   for (int64_t done = 0; done < plan_->batches; ++done) {
     const int64_t number = plan_->first_batch + done;
     if (done == 0 || number % loader.size() == 0) {
@@ -100,6 +104,7 @@ Scalars ValLoop::run_batches(Loader& loader, LogBuffer& log) {
     evaluator.process(forward_.outputs(), forward_.batch(), counts);
     bus_.emit(Event::after_val_iter, plan_->iter_fallback);
   }
+  forward_.deferred().run();
   return evaluator.evaluate();
 }
 

@@ -47,11 +47,13 @@ LogRecord LoggerHook::start_record(const Runner& runner) const {
 }
 
 void LoggerHook::after_optimizer_step(Runner& runner) {
-  if (runner.last_update().skipped()) {
-    ++skipped_updates_;
-  } else {
-    grad_norm_ = runner.last_update().grad_norm;
-  }
+  runner.defer([this, &runner] {
+    if (runner.last_update().skipped()) {
+      ++skipped_updates_;
+    } else {
+      grad_norm_ = runner.last_update().grad_norm;
+    }
+  });
 }
 
 Scalars LoggerHook::take_health(Runner& runner, const Scalars& averages) {

@@ -85,7 +85,7 @@ void TextLoggerHook::after_train_iter(Runner& runner) {
   LoggerHook::after_train_iter(runner);
   if (!has_bar_ || (Clock::now() - bar_drawn_ < std::chrono::milliseconds(100) && !is_last_iter(runner))) return;
   bar_drawn_ = Clock::now();
-  const double* loss = runner.log_buffer().latest().find("loss");
+  const double* loss = runner.log_buffer().latest_arrived().find("loss");
   const std::string label = runner.is_epoch_based() ? concat("epoch ", runner.epoch() + 1, '/', runner.max_epochs())
                                                     : concat("iter ", runner.iter() + 1, '/', runner.max_iters());
   const std::string figures =

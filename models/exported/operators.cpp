@@ -5,6 +5,7 @@
 
 #include <ATen/core/dispatch/Dispatcher.h>
 
+#include <hookline/core/device_copies.h>
 #include <hookline/core/ordered_map.h>
 
 namespace hookline {
@@ -91,6 +92,26 @@ Call adapt_to_half(const c10::FunctionSchema& schema, Call call) {
   };
 }
 
+/// On a GPU, a class out of range would be a device-side assert, after which nothing can be saved.
+Call check_classes_on_host(const c10::FunctionSchema& schema, Call call) {
+  const std::optional<int> ignored = schema.argumentIndexWithName("ignore_index");
+  if (!ignored || schema.arguments().at(1).name() != "target") return call;
+  return [call = std::move(call), index = *ignored](Stack& stack) {
+    const at::Tensor& scores = stack[0].toTensor();
+    if (const at::Tensor& target = stack[1].toTensor(); !target.is_cpu() && !target.is_floating_point()) {
+      const int64_t classes = scores.size(scores.dim() > 1 ? 1 : 0);
+      const at::Tensor labels = on_host(target);
+      const at::Tensor bad =
+          labels.masked_select((labels.lt(0) | labels.ge(classes)) & labels.ne(stack[index].toInt()));
+      if (bad.numel() > 0) {
+        throw Error(concat("a label is ", bad[0].item<int64_t>(), " and the model has ", classes,
+                           " classes; number the labels from 0, or export a model with more"));
+      }
+    }
+    call(stack);
+  };
+}
+
 }  // namespace
 
 std::optional<Operator> Operator::find(const std::string& target) {
@@ -119,8 +140,8 @@ std::optional<Operator> Operator::find(const std::string& target) {
   if (is_forbidden || !(is_tensor_operator(handle->schema()) || name == "_assert_scalar"))
     throw Error(
         concat("the operator ", in_quotes(target), " does more than compute with tensors, so a file may not call it"));
-  return Operator{adapt_to_half(handle->schema(), [op = *handle](Stack& stack) { op.callBoxed(stack); }),
-                  &handle->schema()};
+  const Call call = check_classes_on_host(handle->schema(), [op = *handle](Stack& stack) { op.callBoxed(stack); });
+  return Operator{adapt_to_half(handle->schema(), call), &handle->schema()};
 }
 
 }  // namespace hookline

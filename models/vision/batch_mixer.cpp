@@ -5,6 +5,7 @@
 
 #include <ATen/ATen.h>
 
+#include <hookline/core/device_copies.h>
 #include <hookline/models/labels.h>
 #include <hookline/models/options.h>
 
@@ -98,7 +99,7 @@ std::pair<at::Tensor, at::Tensor> BatchMixer::mix(const at::Tensor& images, cons
       std::ranges::find_if(augments_, [&](const Augment& augment) { return (draw -= augment.chance) < 0; });
   if (chosen == augments_.end() || !chosen->mix) return {images, soft_labels};
   const at::Tensor order =
-      (pairs_in_reverse_ ? at::arange(samples).flip(0) : at::randperm(samples, at::kLong)).to(images.device());
+      upload(pairs_in_reverse_ ? at::arange(samples).flip(0) : at::randperm(samples, at::kLong), images.device());
   at::Tensor mixed = images;
   const double kept = chosen->mix(mixed, images.index({order}));
   return {mixed, at::lerp(soft_labels.index({order}), soft_labels, kept)};

@@ -1,5 +1,6 @@
 #include <ATen/ATen.h>
 
+#include <hookline/core/device_copies.h>
 #include <hookline/core/log.h>
 #include <hookline/models/builtins.h>
 #include <hookline/models/labels.h>
@@ -37,7 +38,7 @@ class CrossEntropyLoss : public Loss {
       if (weights.empty()) return at::Tensor();
       const int64_t classes = scores.size(uses_sigmoid_ ? -1 : 1);
       if (std::ssize(weights) == classes || (uses_sigmoid_ && weights.size() == 1))
-        return at::tensor(weights, wide.options());
+        return upload(at::tensor(weights), wide.device());
       throw Error(concat(source_.where(key), ": has ", weights.size(), " numbers and the model has ", classes,
                          " classes; give one for each class"));
     };

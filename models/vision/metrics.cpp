@@ -16,8 +16,7 @@ class Accuracy final : public StatefulMetric {
       : topk_(read_topk(config, {1, 5})),
         prefix_(config.get<std::string>("prefix", "accuracy_top-")),
         name_(config.get_optional<std::string>("name")),
-        threshold_(config.get_optional<double>("thrs")),
-        hits_(topk_.size()) {
+        threshold_(config.get_optional<double>("thrs")) {
     config.require(!name_ || topk_.size() == 1, "name",
                    "is for one score; give topk one number, or set prefix instead");
   }
@@ -25,13 +24,15 @@ class Accuracy final : public StatefulMetric {
   void process(const TensorMap& outputs, const Batch& batch) override {
     const at::Tensor& predictions = outputs.begin()->second;
     const at::Tensor classes = class_indices(batch.at("labels"), predictions);
-    for (size_t i = 0; i < topk_.size(); ++i)
-      hits_[i] += count_top_k(predictions, classes, topk_[i], threshold_).item<double>();
+    std::vector<at::Tensor> hits;
+    hits.reserve(topk_.size());
+    for (const int64_t k : topk_) hits.push_back(count_top_k(predictions, classes, k, threshold_));
+    hits_ = hits_.defined() ? hits_ + at::stack(hits) : at::stack(hits);
     samples_ += static_cast<double>(classes.numel());
   }
 
   Value take_state() override {
-    return Dict{{"hits", at::tensor(std::exchange(hits_, std::vector<double>(topk_.size())), at::kDouble)},
+    return Dict{{"hits", hits_.defined() ? std::exchange(hits_, {}).cpu() : at::zeros(std::ssize(topk_))},
                 {"samples", std::exchange(samples_, 0)}};
   }
 
@@ -53,7 +54,8 @@ class Accuracy final : public StatefulMetric {
   std::string prefix_;
   std::optional<std::string> name_;
   std::optional<double> threshold_;
-  std::vector<double> hits_;
+  /// For each k, on the device.
+  at::Tensor hits_;
   double samples_ = 0;
 };
 
@@ -81,11 +83,14 @@ class SingleLabelMetric final : public StatefulMetric {
     const int64_t classes = predictions.size(-1);
     if (classes != classes_.value_or(classes))
       throw Error(concat("the metric's num_classes is not the model's ", classes, "; remove it"));
-    const at::Tensor truth = class_indices(batch.at("labels"), predictions).cpu();
-    const auto [score, guess] = predictions.cpu().max(1);
-    const at::Tensor counts =
-        at::stack({truth.bincount({}, classes), guess.masked_select(score > threshold_).bincount({}, classes),
-                   guess.masked_select((score > threshold_) & (guess == truth)).bincount({}, classes)});
+    const at::Tensor truth = class_indices(batch.at("labels"), predictions);
+    const auto [score, guess] = predictions.max(1);
+    // Not by bincount, for which the host would wait.
+    const auto count = [&](const at::Tensor& labels, const at::Tensor& counted) {
+      return at::zeros({classes}, labels.options()).index_add_(0, labels, counted.to(at::kLong));
+    };
+    const at::Tensor counts = at::stack({count(truth, at::ones_like(truth)), count(guess, score > threshold_),
+                                         count(guess, (score > threshold_) & (guess == truth))});
     counts_ = counts_.defined() ? counts_ + counts : counts;
   }
 

@@ -6,6 +6,7 @@
 #include <ATen/Parallel.h>
 #include <ATen/Version.h>
 #include <ATen/ops/from_blob.h>
+#include <ATen/ops/scalar_tensor.h>
 
 #include <hookline/optim/kernels/cpu_kernels.h>
 #include <hookline/optim/kernels/element_math.h>
@@ -44,7 +45,7 @@ void for_each_chunk(std::span<Job> jobs, int64_t chunks, const Work& work) {
 
 class CpuEngine final : public Engine {
  public:
-  GradNorm run(std::span<Job> jobs, double max_norm, const JoinRanks& join_ranks) override {
+  void start(std::span<Job> jobs, double max_norm, const JoinRanks& join_ranks, const at::Tensor& only_if) override {
     const int64_t chunks = number_chunks(jobs, kChunk);
     sums_.resize(chunks);
     for_each_chunk(jobs, chunks, [&](int64_t chunk, const Job& job, int64_t begin, int64_t end) {
@@ -52,26 +53,24 @@ class CpuEngine final : public Engine {
     });
     double sum = std::accumulate(sums_.begin(), sums_.end(), 0.0);
     if (join_ranks) join_ranks(at::from_blob(&sum, {1}, at::kDouble));
-    const GradNorm grad_norm = norm_of(sum, max_norm);
-    if (grad_norm.found_inf) return grad_norm;
+    grad_norm_ = norm_of(only_if.defined() && !only_if.item<bool>() ? NAN : sum, max_norm);
+    if (grad_norm_.found_inf) return;
     for_each_chunk(jobs, chunks, [&](int64_t /*chunk*/, const Job& job, int64_t begin, int64_t end) {
-      kernels_.update(job, begin, end, grad_norm.clip);
+      kernels_.update(job, begin, end, grad_norm_.clip);
     });
-    return grad_norm;
   }
+
+  GradNorm finish() override { return grad_norm_; }
+  at::Tensor found_inf() const override { return at::scalar_tensor(grad_norm_.found_inf, at::kBool); }
 
  private:
   CpuKernels kernels_ = choose_kernels();
   std::vector<double> sums_;
+  GradNorm grad_norm_{};
 };
 
 }  // namespace
 
-std::unique_ptr<Engine> make_engine(c10::Device device) {
-#ifdef HOOKLINE_CUDA
-  if (device.is_cuda()) return make_cuda_engine(device);
-#endif
-  return device.is_cpu() ? std::make_unique<CpuEngine>() : nullptr;
-}
+std::unique_ptr<Engine> make_cpu_engine() { return std::make_unique<CpuEngine>(); }
 
 }  // namespace hookline::kernels

@@ -4,6 +4,7 @@
 #include <c10/core/Event.h>
 #include <c10/cuda/CUDAGuard.h>
 
+#include <hookline/core/device_copies.h>
 #include <hookline/core/error.h>
 #include <hookline/core/text.h>
 #include <hookline/optim/kernels/cuda_kernels.h>
@@ -29,7 +30,8 @@ class Scratch {
     return static_cast<T*>(memory_.data_ptr());
   }
 
-  at::Tensor as(c10::ScalarType type, int64_t count) const { return from_bytes(memory_, {count}, type); }
+  /// As many as the largest reservation.
+  const at::Tensor& bytes() const { return memory_; }
 
  private:
   at::TensorOptions options_;
@@ -40,32 +42,36 @@ class CudaEngine final : public Engine {
  public:
   explicit CudaEngine(c10::Device device) : device_(device) {}
 
-  GradNorm run(std::span<Job> jobs, double max_norm, const JoinRanks& join_ranks) override {
+  void start(std::span<Job> jobs, double max_norm, const JoinRanks& join_ranks, const at::Tensor& only_if) override {
     const c10::cuda::CUDAGuard on_device(device_);
-    const c10::cuda::CUDAStream stream = c10::cuda::getCurrentCUDAStream();
+    cudaStream_t stream = c10::cuda::getCurrentCUDAStream();
     const int64_t count = std::ssize(jobs);
     const int64_t chunks = number_chunks(jobs, kCudaChunk);
-    Job* staged_jobs = staged_jobs_.reserve<Job>(count);
-    Job* device_jobs = jobs_.reserve<Job>(count);
-    auto* grad_norm = staged_grad_norm_.reserve<GradNorm>(1);
-    const CudaPlan plan{device_jobs, count, chunks, sums_.reserve<double>(chunks), grad_norm_.reserve<GradNorm>(1)};
+    grad_norm_arrived_.synchronize();  // The last update's jobs have then left the staging memory.
+    std::memcpy(staged_jobs_.reserve<Job>(count), jobs.data(), jobs.size_bytes());
+    const CudaPlan plan{jobs_.reserve<Job>(count), count, chunks, sums_.reserve<double>(chunks),
+                        grad_norm_.reserve<GradNorm>(1)};
+    jobs_.bytes().copy_(staged_jobs_.bytes(), /*non_blocking=*/true);
 
-    std::memcpy(staged_jobs, jobs.data(), jobs.size_bytes());
-    check(cudaMemcpyAsync(device_jobs, staged_jobs, jobs.size_bytes(), cudaMemcpyHostToDevice, stream));
     check(launch_sums(plan, stream));
-    if (join_ranks) {
-      const at::Tensor sum = sums_.as(at::kDouble, chunks).sum(0, /*keepdim=*/true);
-      join_ranks(sum);
-      check(launch_grad_norm(sum.const_data_ptr<double>(), 1, max_norm, plan.grad_norm, stream));
-    } else {
-      check(launch_grad_norm(plan.sums, chunks, max_norm, plan.grad_norm, stream));
-    }
-    check(cudaMemcpyAsync(grad_norm, plan.grad_norm, sizeof(GradNorm), cudaMemcpyDeviceToHost, stream));
-    grad_norm_arrived_.record(stream);
+    at::Tensor sums = from_bytes(sums_.bytes(), {chunks}, at::kDouble);
+    if (join_ranks) join_ranks(sums = sums.sum(0, /*keepdim=*/true));
+    check(launch_grad_norm(sums.const_data_ptr<double>(), sums.numel(), max_norm,
+                           only_if.defined() ? only_if.const_data_ptr<bool>() : nullptr, plan.grad_norm, stream));
+    // Before the second pass, so that a host that waits does so for the first alone.
+    staged_grad_norm_.reserve<GradNorm>(1);
+    staged_grad_norm_.bytes().copy_(grad_norm_.bytes(), /*non_blocking=*/true);
+    grad_norm_arrived_.record(current_stream(device_));
     check(launch_update(plan, stream));
-    // The host waits only for the first pass. The second runs while it prepares the next iteration.
+  }
+
+  GradNorm finish() override {
     grad_norm_arrived_.synchronize();
-    return *grad_norm;
+    return *staged_grad_norm_.reserve<GradNorm>(1);
+  }
+
+  at::Tensor found_inf() const override {
+    return from_bytes(grad_norm_.bytes().slice(0, offsetof(GradNorm, found_inf)), {}, at::kBool);
   }
 
  private:

@@ -76,12 +76,12 @@ __global__ void __launch_bounds__(kThreads) sum_squares(CudaPlan plan) {
 
 /// One block and no atomics, so that the sum has the same bits every time.
 __global__ void __launch_bounds__(kThreads)
-    finish_grad_norm(const double* sums, int64_t count, double max_norm, GradNorm* grad_norm) {
+    finish_grad_norm(const double* sums, int64_t count, double max_norm, const bool* only_if, GradNorm* grad_norm) {
   __shared__ BlockSum::TempStorage scratch;
   double sum = 0;
   for (int64_t chunk = threadIdx.x; chunk < count; chunk += kThreads) sum += sums[chunk];
   sum = BlockSum(scratch).Sum(sum);
-  if (threadIdx.x == 0) *grad_norm = norm_of(sum, max_norm);
+  if (threadIdx.x == 0) *grad_norm = norm_of(only_if == nullptr || *only_if ? sum : NAN, max_norm);
 }
 
 template <Method kMethod>
@@ -121,9 +121,9 @@ cudaError_t launch_sums(const CudaPlan& plan, cudaStream_t stream) {
   return cudaGetLastError();
 }
 
-cudaError_t launch_grad_norm(const double* sums, int64_t count, double max_norm, GradNorm* grad_norm,
-                             cudaStream_t stream) {
-  finish_grad_norm<<<1, kThreads, 0, stream>>>(sums, count, max_norm, grad_norm);
+cudaError_t launch_grad_norm(const double* sums, int64_t count, double max_norm, const bool* only_if,
+                             GradNorm* grad_norm, cudaStream_t stream) {
+  finish_grad_norm<<<1, kThreads, 0, stream>>>(sums, count, max_norm, only_if, grad_norm);
   return cudaGetLastError();
 }
 

@@ -20,8 +20,9 @@ struct CudaPlan {
 };
 
 cudaError_t launch_sums(const CudaPlan& plan, cudaStream_t stream);
-cudaError_t launch_grad_norm(const double* sums, int64_t count, double max_norm, GradNorm* grad_norm,
-                             cudaStream_t stream);
+/// `only_if` may be null.
+cudaError_t launch_grad_norm(const double* sums, int64_t count, double max_norm, const bool* only_if,
+                             GradNorm* grad_norm, cudaStream_t stream);
 /// Reads the norm, so it can be queued before the host knows it.
 cudaError_t launch_update(const CudaPlan& plan, cudaStream_t stream);
 

@@ -19,12 +19,18 @@ class Engine {
   virtual ~Engine() = default;
 
   /// The first pass reads the gradients for their norm. The second, which does nothing if that norm is not finite,
-  /// unscales, clips, steps and writes the half weights.
-  virtual GradNorm run(std::span<Job> jobs, double max_norm, const JoinRanks& join_ranks) = 0;
+  /// unscales, clips, steps and writes the half weights. A GPU only queues them, and takes the norm for not finite
+  /// if `only_if`, a bool in its memory, is given and false.
+  virtual void start(std::span<Job> jobs, double max_norm, const JoinRanks& join_ranks, const at::Tensor& only_if) = 0;
+  /// Waits for the first pass.
+  virtual GradNorm finish() = 0;
+  /// A bool on the device.
+  virtual at::Tensor found_inf() const = 0;
 };
 
 /// Null for a device that has no kernels.
 std::unique_ptr<Engine> make_engine(c10::Device device);
+std::unique_ptr<Engine> make_cpu_engine();
 std::unique_ptr<Engine> make_cuda_engine(c10::Device device);
 
 /// Sets each job's `first_chunk`, and returns the number of chunks.

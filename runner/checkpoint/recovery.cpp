@@ -68,6 +68,7 @@ void Recovery::reach_safe_point() {
   saver_.writer().poll();
   share_requests(runner_, state_.stop_reason, saver_.requests());
   if (!saver_.requests().empty()) {
+    runner_.run_deferred();
     saver_.save(saver_.writer(), failure_);
     mark_safe_point();
   }
@@ -89,7 +90,11 @@ void Recovery::emit_after_train_iter() {
 }
 
 void Recovery::fail(const std::exception_ptr& cause, const std::optional<ResumedFrom>& resumed) {
+  const bool had_aborted = world_.has_aborted_nccl();
   record_error(cause);
+  try_to("learn how the last update went", [&] { runner_.run_deferred(); });
+  if (!had_aborted && world_.has_aborted_nccl())
+    failure_.inexact.emplace_back("NCCL was aborted while the last update waited for its gradients");
   bus_.emit(Event::on_exception);
   save_after_failure(resumed);
 }

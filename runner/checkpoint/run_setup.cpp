@@ -58,6 +58,8 @@ void RunSetup::describe(PreparedModel& model, const EventBus& bus, int ranks) {
   setup_.set("sync_bn", options_.parallel.sync_bn);
   setup_.set("diff_seed", options_.parallel.diff_seed);
   setup_.set("broadcast_buffers", options_.parallel.broadcast_buffers);
+  if (const auto [size, is_auto] = options_.micro_batch; is_auto || size > 0)
+    setup_.set("micro_batch", is_auto ? Value("auto") : Value(size));
   List hooks;
   for (const EventBus::NamedHook& hook : bus.hooks()) hooks.emplace_back(hook.id);
   setup_.set("hooks", hooks);

@@ -52,7 +52,10 @@ TEST_F(Sequences, RanksThatAccumulateMayHaveBatchesWithoutTokens) {
   write_sentences("[0,0,10,0,7,100]");
   const TensorMap joined = weights_after(kLone, 6, 1);
   EXPECT_LT(distance(weights_after(kLone, 1, 6), joined), 1e-6);
-  for (const Layout& layout : {kDdp, kFsdp}) EXPECT_LT(distance(weights_after(layout, 1, 3), joined), 1e-6) << layout;
+  for (const Layout& layout : {kDdp, kFsdp}) {
+    EXPECT_LT(distance(weights_after(layout, 1, 3), joined), 1e-6) << layout;
+    EXPECT_LT(distance(weights_after(layout, 3, 1, {"micro_batch=1"}), joined), 1e-6) << layout;
+  }
 }
 
 TEST_F(Sequences, ARunWithSamplersResumesExactlyBetweenMicroBatches) {
