@@ -52,8 +52,13 @@ foreach(fault IN ITEMS no_entry other_abi other_torch missing_symbol duplicate)
 endforeach()
 add_dependencies(hookline_tests hookline_command ${plugins})
 
+# It takes the place of LibTorch's CUDA, and a sanitizer would object to its memory.
+if(NOT TARGET LibTorch::CUDA AND NOT HOOKLINE_SANITIZE)
+  add_subdirectory(simulated_cuda)
+endif()
+
 file(GENERATE OUTPUT suites.cmake CONTENT
-  "set(tests \"$<TARGET_FILE:hookline_tests>\")\ninclude(\"${CMAKE_CURRENT_SOURCE_DIR}/add_suites.cmake\")\n")
+  "set(tests \"$<TARGET_FILE:hookline_tests>\")\nset(is_simulated OFF)\ninclude(\"${CMAKE_CURRENT_SOURCE_DIR}/add_suites.cmake\")\n")
 set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES "${CMAKE_CURRENT_BINARY_DIR}/suites.cmake")
 
 # The kernels of the instruction sets that this machine would not choose.
@@ -70,6 +75,8 @@ add_test(NAME ExportedAgainstPython COMMAND "${HOOKLINE_TEST_PYTHON}" "${PROJECT
   $<TARGET_FILE:hookline_command>)
 add_test(NAME Exporter COMMAND "${HOOKLINE_TEST_PYTHON}" "${CMAKE_CURRENT_SOURCE_DIR}/exporter.py" $<TARGET_FILE:hookline_command>)
 set_tests_properties(ExportedAgainstPython Exporter PROPERTIES ENVIRONMENT "PYTHONPATH=${PROJECT_SOURCE_DIR}/tools;OMP_NUM_THREADS=1")
+
+add_test(NAME CudaSetup COMMAND "${HOOKLINE_TEST_PYTHON}" "${CMAKE_CURRENT_SOURCE_DIR}/cuda_setup.py")
 
 add_test(NAME TwoHosts COMMAND "${HOOKLINE_TEST_PYTHON}" "${CMAKE_CURRENT_SOURCE_DIR}/two_hosts.py"
   $<TARGET_FILE:hookline_command> --fsdp)

@@ -10,7 +10,7 @@ conda_tool=$(command -v micromamba || command -v mamba || command -v conda || tr
 route=${HOOKLINE_ROUTE:-$([ -n "$conda_tool" ] && echo conda || echo debian)}
 cuda=${HOOKLINE_CUDA:-$(nvidia-smi -L 2>/dev/null | grep -q GPU && echo ON || echo OFF)}
 nvcc=$(command -v nvcc || true)
-wanted_torch="${HOOKLINE_LIBTORCH:-torch==$torch_version} cuda=$cuda"
+wanted_torch="${HOOKLINE_LIBTORCH:-torch==$torch_version} cuda=$cuda${HOOKLINE_TORCH_INDEX:+ from $HOOKLINE_TORCH_INDEX}"
 dashboards=$root/.toolchain/dashboards
 cmake_options=("-DHOOKLINE_DASHBOARDS_PYTHON=$dashboards/bin/python")
 
@@ -23,6 +23,9 @@ die() {
   printf 'error: %s\n' "$*" >&2
   exit 1
 }
+
+# shellcheck source=tools/cuda_setup.sh
+source "$root/tools/cuda_setup.sh"
 
 install_debian_packages() {
   local missing=() package sudo=()
@@ -43,14 +46,15 @@ record() { echo "${*:2}" >"$1"; }
 
 site_packages() { "$1/bin/python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))'; }
 
-# install_wheels ENVIRONMENT [PACKAGE...]: also PyTorch's, unless the user has named a LibTorch, and nvcc's if needed.
+# install_wheels ENVIRONMENT [PACKAGE...]: also PyTorch's, unless the user has named a LibTorch.
 install_wheels() {
   local packages=("${@:2}")
   if [ -z "${HOOKLINE_LIBTORCH:-}" ]; then
+    # pip's own wheel is for CUDA 13. Better to say so before the download.
+    [ "$cuda" = OFF ] || [ -n "${HOOKLINE_TORCH_INDEX:-}" ] || require_driver_for 13
     say "Installing PyTorch $torch_version into $1; pip's default wheel is 5 GB with CUDA (see HOOKLINE_TORCH_INDEX)"
     "$1/bin/pip" install -q --no-compile ${HOOKLINE_TORCH_INDEX:+--index-url "$HOOKLINE_TORCH_INDEX"} "torch==$torch_version"
   fi
-  [ "$cuda" = OFF ] || [ -n "$nvcc" ] || packages+=('cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]==13.0.*')
   [ ${#packages[@]} -gt 0 ] || return 0
   say "Installing with pip into $1: ${packages[*]}"
   "$1/bin/pip" install -q "${packages[@]}"
@@ -61,8 +65,9 @@ use_environment() {
   export PATH=$1/bin:$PATH
   cmake_options+=("-DCMAKE_CXX_COMPILER=$2" "-DLibTorch_ROOT=${HOOKLINE_LIBTORCH:-$3}"
     "-DHOOKLINE_TEST_PYTHON=${HOOKLINE_PYTHON:-$1/bin/python}")
-  [ "$cuda" = OFF ] ||
-    cmake_options+=("-DCMAKE_CUDA_COMPILER=${nvcc:-$(site_packages "$1")/nvidia/cu13/bin/nvcc}" "-DCMAKE_CUDA_HOST_COMPILER=$2")
+  [ "$cuda" != OFF ] || return 0
+  choose_nvcc "$1" "$2" "${HOOKLINE_LIBTORCH:-$3}"
+  cmake_options+=("-DCMAKE_CUDA_COMPILER=$nvcc" "-DCMAKE_CUDA_HOST_COMPILER=$2")
 }
 
 use_conda() {

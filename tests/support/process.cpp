@@ -1,6 +1,7 @@
 #include <hookline/tests/support/process.h>
 
 #include <csignal>
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <spawn.h>
 #include <sys/wait.h>
@@ -8,6 +9,7 @@
 #include <unistd.h>
 
 #include <hookline/core/text.h>
+#include <hookline/core/version.h>
 #include <hookline/tests/support/scratch.h>
 
 namespace hookline::test {
@@ -50,7 +52,10 @@ Finished Process::wait() {
 }
 
 std::vector<std::string> hookline_command(std::vector<std::string> arguments) {
-  arguments.insert(arguments.begin(), binary_dir() / "bin/hookline");
+  // The one beside this process's library, which may be that of the simulated GPU.
+  Dl_info library{};
+  dladdr(reinterpret_cast<const void*>(&describe_build), &library);
+  arguments.insert(arguments.begin(), fs::path(library.dli_fname).parent_path().parent_path() / "bin/hookline");
   return arguments;
 }
 
