@@ -1,14 +1,18 @@
 #!/usr/bin/env bash
-# Checks the CUDA build on a GPU machine that may be offline and has only PyTorch's wheel, nvcc, g++ and CMake.
+# Checks the GPU path. docs/gpu.md has more.
 #
-#   tools/gpu_check.sh --prepare   on Debian or Ubuntu, online: packs the other dependencies into .gpu-bundle/
-#   tools/gpu_check.sh             on the GPU machine: builds, then runs the GPU tests, the parity cases and the benchmark
+#   tools/gpu_check.sh --simulated            without a GPU: runs its tests on the simulated one
+#   tools/gpu_check.sh --prepare              on Debian or Ubuntu, online: packs the dependencies into .gpu-bundle/
+#   tools/gpu_check.sh [build] [test] [bench] on the GPU machine, which may be offline: writes build-gpu/report.txt
+#   tools/gpu_check.sh --rehearse [STEP...]   the same without a GPU, as far as that goes
 #
 # The bundle is binary, so the GPU machine's C library must be no older than that of the machine that prepared it.
 set -euo pipefail
 source "$(dirname "$0")/toolchain.sh"
 
-bundle=$root/.gpu-bundle/dependencies.tar.gz
+bundle=$root/.gpu-bundle/dependencies.tar.xz
+work=$root/build-gpu
+rehearsal=()
 
 # The development packages' own files, and every shared library that those load, but for the compiler's and libc's.
 bundled_files() {
@@ -28,39 +32,85 @@ bundled_files() {
 }
 
 prepare() {
-  install_debian_packages binutils "${debian_libraries[@]}"
+  install_debian_packages binutils xz-utils "${debian_libraries[@]}"
   mkdir -p "$(dirname "$bundle")"
-  bundled_files | sort -u | sed 's|^/||' | tar -C / --dereference -czf "$bundle" --files-from=-
+  bundled_files | sort -u | sed 's|^/||' | tar -C / --dereference -cJf "$bundle" --files-from=-
   say "Wrote $bundle ($(du -h "$bundle" | cut -f1)); copy the checkout with it to the GPU machine"
 }
 
-check() {
-  local work=$root/build-gpu python torch options
-  nvidia-smi -L || die "there is no GPU here"
-  python=$(command -v "${HOOKLINE_PYTHON:-python3}")
-  torch=$("$python" -c 'import os, torch; print(os.path.dirname(torch.__file__))')
-  options=(-DHOOKLINE_CUDA=ON -DCMAKE_CUDA_ARCHITECTURES=native "-DLibTorch_ROOT=$torch" "-DHOOKLINE_TEST_PYTHON=$python")
+simulate() {
+  cuda=OFF
+  use_toolchain
+  configure release
+  [ -d "$build_dir/tests/simulated_cuda" ] || die "the simulated GPU needs a LibTorch without CUDA; use HOOKLINE_ROUTE=conda"
+  build
+  ctest --test-dir "$build_dir" --output-on-failure --no-tests=error --parallel "$(nproc)" --tests-regex '/simulated'
+}
+
+# Each step's commands are chained, since errexit is off where a failure is caught.
+step_build() {
+  local torch options fault architecture=native
+  [ ${#rehearsal[@]} -eq 0 ] || architecture=90
+  torch=$("$python" -c 'import os, torch; print(os.path.dirname(torch.__file__))') || return
+  fault=$(nvcc_fault "$nvcc" "$(torch_cuda "$torch")" "$(command -v g++)")
+  [ -z "$fault" ] || die "$fault; put an nvcc of PyTorch's CUDA version that takes this g++ on PATH"
+  options=(-DHOOKLINE_CUDA=ON "-DCMAKE_CUDA_ARCHITECTURES=$architecture" "-DCMAKE_CUDA_COMPILER=$nvcc"
+    "-DCMAKE_CXX_COMPILER=$(command -v g++)" "-DLibTorch_ROOT=$torch" "-DHOOKLINE_TEST_PYTHON=$python")
   command -v ninja >/dev/null || options+=(-G 'Unix Makefiles')
-  mkdir -p "$work"
   if [ -f "$bundle" ]; then
-    tar -C "$work" -xzf "$bundle"
+    "$python" -m tarfile -e "$bundle" "$work" || return
     options+=("-DCMAKE_PREFIX_PATH=$work/usr")
     # An old-style rpath also serves the bundled libraries' own dependencies.
     LDFLAGS=-Wl,--disable-new-dtags,-rpath,$work/usr/lib/$(g++ -print-multiarch)
     export LDFLAGS
   fi
-  cmake -S "$root" -B "$work" --preset release "${options[@]}"
-  build_dir=$work build
-  "$work/bin/hookline" --version
-  # Without this, every test below would skip, and the check would pass.
-  "$work/bin/hookline" check "$root/configs/lenet5_fashion_mnist.json" --cfg-options device=cuda
-  ctest --test-dir "$work" --output-on-failure --no-tests=error --parallel 8 --tests-regex '/cuda'
-  "$python" "$root/bench/update.py" "$work/bin/bench_update"
-  say "The GPU check passed in $SECONDS seconds"
+  cmake -S "$root" -B "$work" --preset release "${options[@]}" && build_dir=$work build && "$work/bin/hookline" --version
+}
+
+step_test() {
+  # Without this, every test would skip, and the check would pass.
+  [ ${#rehearsal[@]} -gt 0 ] || "$work/bin/hookline" check "$root/configs/lenet5_fashion_mnist.json" --cfg-options device=cuda || return
+  ctest --test-dir "$work" --output-on-failure --no-tests=error --parallel 8 --timeout 420 --tests-regex '/cuda'
+}
+
+step_bench() {
+  "$python" "$root/bench/gpu.py" "$work/bin/hookline" "${rehearsal[@]}" &&
+    { [ ${#rehearsal[@]} -gt 0 ] || "$python" "$root/bench/update.py" "$work/bin/bench_update"; }
+}
+
+check() {
+  local step start status=0
+  say "$(date -u +%F), $(nproc) cores, $(g++ --version | head -n 1), PyTorch $("$python" -c 'import torch; print(torch.__version__)')"
+  [ ${#rehearsal[@]} -gt 0 ] || nvidia-smi --query-gpu=name,memory.total,driver_version --format=csv,noheader || die "there is no GPU here"
+  for step in "$@"; do
+    start=$SECONDS
+    if "step_$step"; then
+      say "$step passed in $((SECONDS - start)) seconds"
+    else
+      say "$step FAILED after $((SECONDS - start)) seconds"
+      [ "$step" != build ] || return 1
+      status=1
+    fi
+  done
+  return "$status"
 }
 
 case ${1:-} in
-  --prepare) prepare ;;
-  '') check ;;
-  *) die "usage: tools/gpu_check.sh [--prepare]" ;;
+  --simulated)
+    simulate
+    exit
+    ;;
+  --prepare)
+    prepare
+    exit
+    ;;
+  --rehearse) rehearsal=("$1") && shift ;;
 esac
+[ $# -gt 0 ] || set -- build test bench
+for step in "$@"; do
+  [[ $step =~ ^(build|test|bench)$ ]] || die "usage: tools/gpu_check.sh --simulated | --prepare | [--rehearse] [build] [test] [bench]"
+done
+python=$(command -v "${HOOKLINE_PYTHON:-python3}")
+mkdir -p "$work"
+trap 'say "The report is $work/report.txt"' EXIT
+check "$@" 2>&1 | tee -a "$work/report.txt"

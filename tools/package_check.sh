@@ -90,7 +90,8 @@ FetchContent_MakeAvailable(hookline)
 hookline_add_plugin(stop_on_plateau stop_on_plateau.cpp)
 CMAKE
   rm -rf fetching/build
-  "$cmake" -S fetching -B fetching/build -G Ninja "${cmake_options[@]}" -DHOOKLINE_UNITY=OFF >/dev/null
+  "$cmake" -S fetching -B fetching/build -G Ninja "${cmake_options[@]}" -DHOOKLINE_UNITY=OFF \
+    -DCMAKE_BUILD_TYPE=None >/dev/null
   build_dir=fetching/build build
   fetched=$scratch/fetching/build/_deps
   train_lenet "$fetched/hookline-build/bin/hookline" "$fetched/hookline-src/configs"
