@@ -49,7 +49,8 @@ std::optional<std::string> explanation_of(const std::exception_ptr& error) {
   if (thrown_as<Error>(error) != nullptr) return std::nullopt;
   if (const std::optional<std::string> shortage = describe_out_of_memory(error)) {
     return *shortage +
-           "; set micro_batch to \"auto\", or lower the batch size (samples_per_gpu or batch_size) or the size of the "
+           "; lower this loader's batch size (samples_per_gpu or batch_size; in training, micro_batch can split it) or "
+           "the size of the "
            "inputs, or if the weights, "
            "their gradients and the optimizer's state alone are too much, the sizes under model";
   }

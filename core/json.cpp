@@ -57,10 +57,10 @@ class ValueBuilder {
 
   [[noreturn]] void fail(const rapidjson::ParseResult& result, std::string_view text) const {
     const std::string_view before = text.substr(0, result.Offset());
-    const size_t word = before.find_last_of(" \t\n,:[{") + 1;
-    const std::string_view rest = text.substr(word, text.find('\n', before.size()) - word);
     const bool is_in_string = result.Code() == rapidjson::kParseErrorStringInvalidEncoding ||
                               result.Code() == rapidjson::kParseErrorStringEscapeInvalid;
+    const size_t word = before.find_last_of(is_in_string ? "\"\n" : " \t\n,:[{") + 1;
+    const std::string_view rest = text.substr(word, text.find('\n', before.size()) - word);
     std::string reason = rapidjson::GetParseError_En(result.Code());
     if (is_in_string && before.size() < text.size() && static_cast<uint8_t>(text[before.size()]) < ' ')
       reason = R"(A string holds a line break or a tab; close its quote, or write \n or \t.)";

@@ -70,6 +70,10 @@ class ArrayDataset final : public TensorDataset {
     return mapped_.empty() && pipeline_.empty() ? TensorDataset::plain_rows() : nullptr;
   }
 
+  void check_labels(int64_t classes) const override {
+    if (pipeline_.empty()) TensorDataset::check_labels(classes);
+  }
+
  private:
   using Mapped = OrderedMap<std::shared_ptr<const MappedNpy>>;
 

@@ -35,4 +35,16 @@ const TensorMap* TensorDataset::plain_rows() const {
   return are_plain && pipeline_.empty() ? &fields_ : nullptr;
 }
 
+void TensorDataset::check_labels(int64_t classes) const {
+  const at::Tensor* field = fields_.find("labels");
+  if (field == nullptr || field->numel() != size_ || field->is_floating_point() || !pipeline_.empty()) return;
+  const at::Tensor labels = field->flatten().to(at::kLong);
+  constexpr int64_t kIgnored = -100;  // By PyTorch's losses, which a plugin's model may use.
+  const at::Tensor bad = labels.ge(classes).logical_or(labels.lt(0).logical_and(labels.ne(kIgnored))).nonzero();
+  if (bad.numel() == 0) return;
+  const auto sample = bad[0].item<int64_t>();
+  throw Error(concat("sample ", sample, ": its label is ", labels[sample].item<int64_t>(), " and the model has ",
+                     classes, " classes; number the labels from 0, or raise num_classes"));
+}
+
 }  // namespace hookline

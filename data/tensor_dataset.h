@@ -12,6 +12,8 @@ class HOOKLINE_API TensorDataset : public Dataset {
   int64_t size() const override { return size_; }
   Sample get(int64_t index, Random& random) const override;
   const TensorMap* plain_rows() const override;
+  /// If there is a whole number for each sample, and no pipeline that might change it.
+  void check_labels(int64_t classes) const override;
 
   /// As they are before the pipeline.
   const TensorMap& fields() const { return fields_; }

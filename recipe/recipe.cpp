@@ -33,6 +33,18 @@ MicroBatch read_micro_batch(const Config& config) {
   return {.size = given.integer()};
 }
 
+/// Micro-batches are averaged.
+void refuse_summed_losses(const Value& options, const Config& settings) {
+  if (options.is(Value::Kind::list)) {
+    for (const Value& item : options.list()) refuse_summed_losses(item, settings);
+  } else if (options.is(Value::Kind::dict)) {
+    settings.require(options.get("reduction") != Value("sum"), "micro_batch",
+                     "needs losses that are means, and the model has one with reduction \"sum\"; make that \"mean\", "
+                     "with the batch size as its loss_weight");
+    for (const auto& [key, member] : options.dict()) refuse_summed_losses(member, settings);
+  }
+}
+
 RunnerOptions read_runner_options(const Config& config) {
   const std::optional<int64_t> seed = config.get_optional<int64_t>("seed");
   config.require(seed.value_or(0) >= 0, "seed", "must not be negative");
@@ -239,6 +251,8 @@ Recipe::Recipe(const Config& config, Registries& registries, const RecipeOptions
   plan.world.device = plan.runner.device;
   plan.runner.parallel = spec.parallel;
   explain_parallelism(settings, spec, plan.membership.has_value(), device);
+  if (const auto [size, is_auto] = plan.runner.micro_batch; spec.model && (is_auto || size > 0))
+    attempt([&] { refuse_summed_losses(spec.model->peek(), settings); });
   plan.registries = &registries;
   if (spec.model) plan.model = registries.models.prepare(*spec.model);
   options.tests ? plan.read_tests(spec, registries) : plan.read_components(spec, registries);

@@ -86,6 +86,7 @@ void ForwardPass::run_model(const std::function<void()>& forward) {
 }
 
 void ForwardPass::take_losses(LossOutputs given) {
+  if (given.weight.defined()) given.weight = on_host(given.weight);  // It is read several times.
   // A mean over nothing is NaN, and counts for nothing.
   const bool is_empty = given.weight.defined() && read_weight(given.weight) == 0;
   for (const auto& [name, tensor] : given.losses) {

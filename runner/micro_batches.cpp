@@ -90,6 +90,10 @@ void MicroBatches::compute_losses() {
       // Under FSDP and SyncBN the ranks wait for each other in every pass, so all make as many.
       const int64_t count = std::clamp<int64_t>((most + size - 1) / size, 1, fewest);
       const int64_t largest = (most + count - 1) / count;
+      if (largest > size && !options_.is_auto) {
+        throw Error(concat("micro_batch cannot split a batch of ", most, " while another rank's has ", fewest,
+                           "; raise it, or give the ranks batches of like size"));
+      }
       if (count > 1 && (is_retry || !has_announced_)) announce(largest, most, is_retry);
       if ((joint = attempt(batch, count))) break;
       if (count == fewest) {
@@ -122,7 +126,10 @@ std::optional<Outputs> MicroBatches::attempt(const Batch& batch, int64_t count) 
   try {
     return run_passes(batch, count);
   } catch (...) {
-    if (!is_peer_out_of_memory_ && !(options_.is_auto && is_out_of_memory(std::current_exception()))) throw;
+    if (!is_peer_out_of_memory_ && !(options_.is_auto && is_out_of_memory(std::current_exception()))) {
+      if (count == 1) throw;
+      rethrow_with_context(concat("micro_batch has split ", count_samples(batch), " samples into ", count, " parts"));
+    }
   }
   if (!is_peer_out_of_memory_) meet_ranks(0, /*is_out_of_memory=*/true);
   forward_.outputs() = {};

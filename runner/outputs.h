@@ -15,7 +15,7 @@ struct Outputs {
   int64_t num_samples = 0;
   /// What else the model shows of its work, such as "logits" and "features". In training they keep their graph.
   TensorMap tensors;
-  /// What the losses are means over, if the model says so. See LossOutputs.
+  /// What the losses are means over, if the model says so, on the CPU. See LossOutputs.
   at::Tensor weight;
   /// False if the loss is a constant. A backward pass through it then gives no gradient, and keeps the ranks in step.
   bool has_graph = true;

@@ -18,7 +18,7 @@ rehearsal=()
 bundled_files() {
   local packages files
   mapfile -t packages < <(dpkg-query -W -f '${db:Status-Abbrev}${Package}\n' "${debian_libraries[@]}" libfmt-dev \
-    libopencv-core-dev 'libboost1.*-dev' | sed -n 's/^ii *//p')
+    libopencv-core-dev 'libboost1.*-dev' 'libjpeg*-turbo*-dev' | sed -n 's/^ii *//p')
   files=$(dpkg -L "${packages[@]}" | grep -E '/include/|/cmake/|\.so$|/libg(test|mock).*\.a$' |
     grep -v 'libopencv_imgcodecs' | # It would bring 180 MB along, and no test for the GPU loads it.
     xargs -d '\n' realpath -s | while read -r file; do [ ! -f "$file" ] || echo "$file"; done)
@@ -34,7 +34,8 @@ bundled_files() {
 prepare() {
   install_debian_packages binutils xz-utils "${debian_libraries[@]}"
   mkdir -p "$(dirname "$bundle")"
-  bundled_files | sort -u | sed 's|^/||' | tar -C / --dereference -cJf "$bundle" --files-from=-
+  bundled_files | sort -u | sed 's|^/||' |
+    XZ_OPT='-3 -T0' tar -C / --dereference -cJf "$bundle" --files-from=-
   say "Wrote $bundle ($(du -h "$bundle" | cut -f1)); copy the checkout with it to the GPU machine"
 }
 
@@ -110,7 +111,7 @@ esac
 for step in "$@"; do
   [[ $step =~ ^(build|test|bench)$ ]] || die "usage: tools/gpu_check.sh --simulated | --prepare | [--rehearse] [build] [test] [bench]"
 done
-python=$(command -v "${HOOKLINE_PYTHON:-python3}")
+python=$(command -v "${HOOKLINE_PYTHON:-python3}") || die "set HOOKLINE_PYTHON to a Python that has torch"
 mkdir -p "$work"
 trap 'say "The report is $work/report.txt"' EXIT
 check "$@" 2>&1 | tee -a "$work/report.txt"

@@ -28,9 +28,10 @@ uint64_t fingerprint_gradients(ParameterTable& parameters) {
   return sum;
 }
 
+/// On the host, since the device may have no memory left.
 bool has_finite_weights(ParameterTable& parameters) {
   return std::ranges::all_of(parameters, [](const Parameter& parameter) {
-    return !parameter.value.requires_grad() || parameter.weight().isfinite().all().item<bool>();
+    return !parameter.value.requires_grad() || parameter.weight().detach().cpu().isfinite().all().item<bool>();
   });
 }
 
@@ -155,6 +156,9 @@ void Recovery::save_after_failure(const std::optional<ResumedFrom>& resumed) {
   const bool is_wanted = (is_joint ? reports.front() : report).front() != 0;
   if (is_wanted && is_sound && (is_joint || (is_the_writer && !model_.is_sharded()))) {
     if (!is_joint) failure_.inexact.push_back(concat("it has the state of rank ", world_.rank(), " alone"));
+    if (!is_joint && world_.has_aborted_nccl())
+      failure_.inexact.emplace_back(
+          "NCCL was aborted, so its last update may be of gradients that were not fully reduced");
     if (failure_.inexact.empty() && std::ranges::any_of(reports, [](const auto& other) { return other[1] == 0; }))
       failure_.inexact.emplace_back("another rank could not undo the step that failed");
     const World alone;
@@ -167,8 +171,8 @@ void Recovery::save_after_failure(const std::optional<ResumedFrom>& resumed) {
       saved = runner_.checkpoint_dir() / (runner_.checkpoint_name() + ".pth");
     });
   } else if (is_wanted && is_the_writer && safe_point_) {
-    log_warning("The run is not saved, as ",
-                is_sound ? "some ranks' shards are lost or of another step" : "its weights are not finite");
+    log_warning("The run is not saved, as ", is_sound ? "some ranks' shards are lost or of another step"
+                                                      : "its weights are not finite, or cannot be read");
   }
   if (is_the_writer) say_how_to_resume(saved, resumed);
 }

@@ -42,6 +42,10 @@ TEST_F(MicroBatchOption, IsRefusedWhereItCannotWork) {
   for (const char* size : {"0", "-2", "1.5", "true", "automatic"})
     EXPECT_THAT(failure_of([&] { train(small_recipe({concat("micro_batch=", size)})); }),
                 Mentions("micro_batch", "\"auto\""));
+  EXPECT_THAT(failure_of([] { train(small_recipe({"micro_batch=2", "model.loss.reduction=sum"})); }),
+              Mentions("micro_batch", "means"));
+  EXPECT_THAT(failure_of([] { train(small_recipe({"micro_batch=1", "model.norm_cfg.type=BN1d"})); }),
+              Mentions("micro_batch has split 8", "BatchNorm"));
   const auto failure_with = [](Event event, const Prepare& meddle) {
     return failure_of(
         [&] { train(small_recipe({"micro_batch=4"}), [&](Runner& runner) { runner.on(event, 0, meddle); }); });

@@ -111,6 +111,13 @@ TEST_F(SimulatedRuns, ALabelOutOfRangeIsFoundOnTheHost) {
   }
 }
 
+TEST_F(SimulatedRuns, AnArraysLabelsAreCheckedBeforeTraining) {
+  write_pth("val.pth", Dict{{"inputs", at::ones({3, 3, 32, 32})}, {"labels", at::tensor({0, 3, 1})}});
+  write_gpu_recipe(
+      {kNarrowVit, "no_validate=false", R"(data.val={"type": "ArrayDataset", "arrays": "val.pth", "_delete_": true})"});
+  EXPECT_THAT(failure_of([] { train(Config::load("exp.json")); }), Mentions("data.val", "sample 1: its label is 3"));
+}
+
 TEST_F(SimulatedRuns, AnExportTrainsAsOnACpuAndHasItsLabelsChecked) {
   ASSERT_TRUE(python_succeeds(concat("import sys; sys.path.insert(0, '", (source_dir() / "tools").string(), R"(')
 from hookline_export import export

@@ -49,7 +49,7 @@ TEST_F(SimulatedMemory, AnAttemptThatFailsLeavesNoTraceInStatisticsOrRandomNumbe
 }
 
 TEST_F(SimulatedMemory, IfOneSampleDoesNotFitTheRunIsSavedAndSaysSo) {
-  write_gpu_recipe({kNarrowVit, "micro_batch=auto", memory_left(0.04)});
+  write_gpu_recipe({kNarrowVit, "micro_batch=auto", memory_left(0)});
   const Finished job = run_hookline(job_arguments(kDdp, "run"));
   EXPECT_EQ(job.status, 1);
   EXPECT_THAT(job.err, Mentions("even with micro-batches of 1", "with_cp"));
