@@ -95,7 +95,8 @@ void MicroBatches::compute_losses() {
                            "; raise it, or give the ranks batches of like size"));
       }
       if (count > 1 && (is_retry || !has_announced_)) announce(largest, most, is_retry);
-      if ((joint = attempt(batch, count))) break;
+      joint = attempt(batch, count);
+      if (joint) break;
       if (count == fewest) {
         throw Error(concat("out of memory, even with micro-batches of ", largest,
                            "; use smaller inputs or a smaller model, with_cp, --amp, or FSDP"));

@@ -70,11 +70,13 @@ endforeach()
 
 add_test(NAME KillAndResume COMMAND "${HOOKLINE_TEST_PYTHON}" "${CMAKE_CURRENT_SOURCE_DIR}/kill_and_resume.py"
   $<TARGET_FILE:hookline_command> --kills 10)
+set_tests_properties(KillAndResume PROPERTIES COST 50)
 
 add_test(NAME ExportedAgainstPython COMMAND "${HOOKLINE_TEST_PYTHON}" "${PROJECT_SOURCE_DIR}/bench/exported.py"
   $<TARGET_FILE:hookline_command>)
 add_test(NAME Exporter COMMAND "${HOOKLINE_TEST_PYTHON}" "${CMAKE_CURRENT_SOURCE_DIR}/exporter.py" $<TARGET_FILE:hookline_command>)
-set_tests_properties(ExportedAgainstPython Exporter PROPERTIES ENVIRONMENT "PYTHONPATH=${PROJECT_SOURCE_DIR}/tools;OMP_NUM_THREADS=1")
+set_tests_properties(ExportedAgainstPython Exporter PROPERTIES COST 50
+  ENVIRONMENT "PYTHONPATH=${PROJECT_SOURCE_DIR}/tools;OMP_NUM_THREADS=1")
 
 add_test(NAME CudaSetup COMMAND "${HOOKLINE_TEST_PYTHON}" "${CMAKE_CURRENT_SOURCE_DIR}/cuda_setup.py")
 

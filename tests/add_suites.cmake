@@ -14,6 +14,9 @@ endif()
 function(add_suite name filter)
   add_test(${name} "${tests}" "--gtest_filter=${filter}")
   set_tests_properties(${name} PROPERTIES TIMEOUT 1200 ENVIRONMENT OMP_NUM_THREADS=1 ${ARGN})
+  if(name MATCHES "^(Job|Simulated|Strategies)")  # The longest go first, so that no core is idle at the end.
+    set_tests_properties(${name} PROPERTIES COST 50)
+  endif()
 endfunction()
 
 foreach(cases IN LISTS suites)

@@ -10,6 +10,8 @@ files() { git ls-files -z --cached --others --exclude-standard -- "$@"; }
 
 say clang-format
 files '*.h' '*.cpp' '*.cu' | xargs -0 clang-format --dry-run --Werror
+say typedef
+if git grep -nw --untracked typedef -- '*.h' '*.cpp' '*.cu'; then die "write these with 'using'"; fi
 say ruff
 files '*.py' | xargs -0 ruff check
 files '*.py' | xargs -0 ruff format --check

@@ -1,6 +1,7 @@
 // The CUDA dispatch key's operators: each runs its CPU kernel on the device's memory, after CUDA's checks.
 
 #include <ATen/ATen.h>
+#include <ATen/CPUGeneratorImpl.h>
 #include <ATen/EmptyTensor.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/ops/_reshape_alias_native.h>
@@ -113,7 +114,7 @@ class Call {
     // Not every random operator takes a generator.
     const auto swap_generators = [&] {
       if (!handle_.hasTag(at::Tag::nondeterministic_seeded)) return;
-      at::Generator host = at::globalContext().defaultGenerator(at::kCPU);
+      at::Generator host = at::detail::getDefaultCPUGenerator();
       const at::Tensor state = host.get_state();
       host.set_state(device_generator().get_state());
       device_generator().set_state(state);

@@ -72,9 +72,7 @@ def observe(traced: Traced, forward: Callable[[], Sequence[Tensor]], has_gradien
 
 def agree(got: Tensor, wanted: Tensor) -> bool:
     scale = float(upcast(wanted).nan_to_num(0, 0, 0).abs().max()) if wanted.numel() else 0
-    return got.shape == wanted.shape and torch.allclose(
-        upcast(got), upcast(wanted), 0, TOLERANCE * scale + 1e-6, True
-    )
+    return got.shape == wanted.shape and torch.allclose(upcast(got), upcast(wanted), 0, TOLERANCE * scale + 1e-6, True)
 
 
 def require_no_hidden_state(traced: Traced, batch: list[Tensor]) -> None:

@@ -142,6 +142,7 @@ class PackCollate : public CollateFn {
   Batch collate(std::vector<Sample> samples) const override {
     std::vector<at::Tensor> tokens;
     std::vector<int64_t> lengths;
+    lengths.reserve(samples.size());
     for (const Sample& sample : samples) lengths.push_back(tokens.emplace_back(sample.at("tokens")).numel());
     return {{"tokens", at::cat(tokens)}, {"lengths", at::tensor(lengths)}};
   }
