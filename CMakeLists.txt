@@ -29,8 +29,8 @@ foreach(folder IN LISTS folders ITEMS tests tools)
 endforeach()
 
 # The converter is part of the library, so that the command works wherever it is copied.
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS tools/convert_recipe.py)
-file(READ tools/convert_recipe.py converter)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS python/hookline/convert_recipe.py)
+file(READ python/hookline/convert_recipe.py converter)
 file(CONFIGURE OUTPUT "${HOOKLINE_INCLUDE_DIR}/hookline/generated/convert_recipe.inc" CONTENT "R\"python(@converter@)python\"\n" @ONLY)
 
 add_library(hookline SHARED)

@@ -4,7 +4,7 @@ set -euo pipefail
 source "$(dirname "$0")/peers.sh"
 
 use_toolchain
-export PYTHONPATH=$root/tools
+export PYTHONPATH=$root/python
 if [ $# -eq 0 ]; then
   exec python "$root/bench/exported.py" "$build_dir/bin/hookline"
 fi

@@ -6,7 +6,7 @@ peers=$root/.toolchain/peers
 
 install_peers() {
   local torch=("python=3.12" "pytorch=$torch_version=cpu*" 'libblas=*=*mkl' 'torchvision=*=cpu*' pip 'setuptools<81')
-  local common=(timm 'transformers<5' 'opencv-python-headless' 'yapf<0.40' addict einops matplotlib modelindex
+  local common=(timm 'transformers<5' peft lightning 'opencv-python-headless' 'yapf<0.40' addict einops matplotlib modelindex
     importlib-metadata mat4py rich termcolor pyyaml scipy scikit-learn)
   local older=(mmcv==1.7.1 mmcls==0.25.0 pai-easycv==0.11.7)
   local newer=(mmcv-lite==2.1.0 mmengine==0.10.7 mmpretrain==1.2.0)

@@ -11,7 +11,7 @@ set(package_dir "${CMAKE_INSTALL_LIBDIR}/cmake/hookline")
 install(TARGETS hookline hookline_command EXPORT hooklineTargets)
 install(EXPORT hooklineTargets NAMESPACE hookline:: DESTINATION "${package_dir}")
 install(DIRECTORY configs DESTINATION "${CMAKE_INSTALL_DATADIR}/hookline")
-install(DIRECTORY tools/hookline_export DESTINATION "${CMAKE_INSTALL_DATADIR}/hookline/python" PATTERN __pycache__ EXCLUDE)
+install(DIRECTORY python/hookline_export DESTINATION "${CMAKE_INSTALL_DATADIR}/hookline/python" PATTERN __pycache__ EXCLUDE)
 
 file(STRINGS cmake/public_headers.txt public_headers REGEX "^[a-z]")
 foreach(header IN LISTS public_headers)

@@ -76,7 +76,7 @@ add_test(NAME ExportedAgainstPython COMMAND "${HOOKLINE_TEST_PYTHON}" "${PROJECT
   $<TARGET_FILE:hookline_command>)
 add_test(NAME Exporter COMMAND "${HOOKLINE_TEST_PYTHON}" "${CMAKE_CURRENT_SOURCE_DIR}/exporter.py" $<TARGET_FILE:hookline_command>)
 set_tests_properties(ExportedAgainstPython Exporter PROPERTIES COST 50
-  ENVIRONMENT "PYTHONPATH=${PROJECT_SOURCE_DIR}/tools;OMP_NUM_THREADS=1")
+  ENVIRONMENT "PYTHONPATH=${PROJECT_SOURCE_DIR}/python;OMP_NUM_THREADS=1")
 
 add_test(NAME CudaSetup COMMAND "${HOOKLINE_TEST_PYTHON}" "${CMAKE_CURRENT_SOURCE_DIR}/cuda_setup.py")
 

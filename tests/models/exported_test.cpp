@@ -50,7 +50,7 @@ data = {"features": torch.from_numpy(np.load("data/x_ragged.npy")), "labels": to
 class Exported : public Scratch {
  protected:
   static testing::AssertionResult with_exporter(const std::string& program, bool drops = true) {
-    return python_succeeds(concat("import sys; sys.path.insert(0, '", (source_dir() / "tools").string(),
+    return python_succeeds(concat("import sys; sys.path.insert(0, '", (source_dir() / "python").string(),
                                   "')\nfrom hookline_export import *\nDROPS = ", drops, kAwkwardModule, program));
   }
 

@@ -119,7 +119,7 @@ TEST_F(SimulatedRuns, AnArraysLabelsAreCheckedBeforeTraining) {
 }
 
 TEST_F(SimulatedRuns, AnExportTrainsAsOnACpuAndHasItsLabelsChecked) {
-  ASSERT_TRUE(python_succeeds(concat("import sys; sys.path.insert(0, '", (source_dir() / "tools").string(), R"(')
+  ASSERT_TRUE(python_succeeds(concat("import sys; sys.path.insert(0, '", (source_dir() / "python").string(), R"(')
 from hookline_export import export
 data = {"inputs": torch.randn(16, 6), "labels": torch.arange(16) % 3}
 export(torch.nn.Linear(6, 3), data, "model.pt2", call=lambda net, inputs, labels: torch.nn.functional.cross_entropy(net(inputs), labels.view(-1)))
