@@ -4,6 +4,7 @@ It exits 0 only if the losses and the weights agree to 1e-4. Times and memory ar
 """
 
 import argparse
+import contextlib
 import json
 import shutil
 import statistics
@@ -15,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from exported_models import ALL, CLASSES, SAMPLES, SMALL, Case, make_case
+from exported_models import ALL, CLASSES, SAMPLES, SMALL, TINY, Case, make_case
 from measure import peak_megabytes
 from torch import Tensor, nn
 
@@ -25,6 +26,7 @@ from hookline_export.tracing import last_features
 TOLERANCE = 1e-4
 BATCH = 4  # The fifth batch is short.
 SEED = 3
+LOSS_SCALE = 2**10  # Low enough that the first of so few steps are not skipped.
 # Powers of two, whose products are exact. With others, PyTorch's fused multiply-add rounds a weight's last bit
 # otherwise than our update does, and BatchNorm over so few samples makes 0.1 of that within five steps.
 SGD: dict[str, Any] = {"lr": 2**-10, "momentum": 0.9, "weight_decay": 2**-13}
@@ -51,17 +53,22 @@ class Classifier(nn.Module):
 def train_in_python(name: str) -> None:
     """In the folder that `prepare` has filled."""
     case = make_case(name)
-    model_config = json.loads(Path("exp.json").read_text())["model"]
+    recipe = json.loads(Path("exp.json").read_text())
+    model_config, amp = recipe["model"], recipe.get("optimizer_config")
     torch.manual_seed(SEED)
     model = Classifier(case.module, model_config["head"]["in_channels"]) if case.is_backbone else case.module
     model.train()
     optimizer = torch.optim.SGD(model.parameters(), **SGD)
+    scaler = torch.amp.GradScaler("cpu", init_scale=LOSS_SCALE, enabled=bool(amp))
     losses, seconds = [], []
     for first in range(0, SAMPLES, BATCH):
         start = time.perf_counter()
-        loss = model(**{key: field[first : first + BATCH].clone() for key, field in case.fields.items()})["loss"]
-        loss.backward()
-        optimizer.step()
+        batch = {key: field[first : first + BATCH].clone() for key, field in case.fields.items()}
+        with torch.autocast("cpu", getattr(torch, amp["dtype"])) if amp else contextlib.nullcontext():
+            loss = (case.call(model, **batch) if case.call else model(**batch))["loss"]
+        scaler.scale(loss).backward()
+        scaler.step(optimizer)
+        scaler.update()
         optimizer.zero_grad()
         losses.append(loss.item())
         seconds.append(time.perf_counter() - start)
@@ -71,7 +78,11 @@ def train_in_python(name: str) -> None:
 def prepare(case: Case, folder: Path) -> nn.Module:
     """Writes the export, the data and the recipe. Returns a model that the checkpoint must fit."""
     example = {key: field[:2] for key, field in case.fields.items()}
-    export(case.module, example["inputs"] if case.is_backbone else example, folder / "model.pt2")
+    if case.example_length:
+        example = {key: field[:, : case.example_length] for key, field in example.items()}
+    dynamic = {key: [1] for key in example if case.example_length}
+    batch = example["inputs"] if case.is_backbone else example
+    export(case.module, batch, folder / "model.pt2", call=case.call, dynamic=dynamic)
     torch.save(case.fields, folder / "data.pth")
     config: dict[str, Any] = {"type": "ExportedModel", "file": "model.pt2"}
     model = case.module
@@ -95,14 +106,23 @@ def prepare(case: Case, folder: Path) -> nn.Module:
     return model
 
 
-def compare(binary: Path, name: str, folder: Path, rounds: int) -> bool:
-    model = prepare(make_case(name), folder)
+def set_precision(folder: Path, dtype: str) -> None:
+    """On the kernels that Python uses, since emulation sums in another order."""
+    recipe = json.loads((folder / "exp.json").read_text())
+    amp = {"dtype": dtype, "loss_scale": {"init_scale": LOSS_SCALE}, "cpu_half": "native"}
+    (folder / "exp.json").write_text(json.dumps({**recipe, "optimizer_config": amp}))
+
+
+def compare(binary: Path, name: str, model: nn.Module, folder: Path, rounds: int, amp: str | None) -> bool:
+    if amp:
+        set_precision(folder, amp)
+    ours_command = [str(binary), "train", "exp.json", "--work-dir", "run", *(["--amp"] if amp else [])]
     in_python = [sys.executable, str(Path(__file__).resolve()), str(binary), "--in-python", name]
     our_seconds: list[float] = []
     their_seconds: list[float] = []
     for _ in range(rounds):
         shutil.rmtree(folder / "run", ignore_errors=True)
-        our_peak = peak_megabytes([str(binary), "train", "exp.json", "--work-dir", "run"], folder)
+        our_peak = peak_megabytes(ours_command, folder)
         their_peak = peak_megabytes(in_python, folder)
         theirs = torch.load(folder / "python.pth")
         lines = next(folder.glob("run/*.log.json")).read_text().splitlines()
@@ -121,8 +141,9 @@ def compare(binary: Path, name: str, folder: Path, rounds: int) -> bool:
     )
     our_step, their_step = statistics.median(our_seconds), statistics.median(their_seconds)
     agrees = loss_gap <= TOLERANCE and weight_gap <= TOLERANCE
+    title = f"{name} {amp or ''}"
     print(
-        f"{name:34} {loss_gap:8.0e} {weight_gap:8.0e} {1e3 * our_step:7.0f} {1e3 * their_step:7.0f} "
+        f"{title:34} {loss_gap:8.0e} {weight_gap:8.0e} {1e3 * our_step:7.0f} {1e3 * their_step:7.0f} "
         f"{our_step / their_step:6.2f} {our_peak:7.0f} {their_peak:7.0f} {our_peak / their_peak:6.2f}",
         "" if agrees else "DIFFERS",
         flush=True,
@@ -133,8 +154,10 @@ def compare(binary: Path, name: str, folder: Path, rounds: int) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary", type=Path)
-    parser.add_argument("names", nargs="*", help=f"of {', '.join(ALL)}; the default is two small models")
-    parser.add_argument("--all", action="store_true")
+    parser.add_argument("names", nargs="*", help=f"of {', '.join([*ALL, *TINY])}; the default is two small models")
+    parser.add_argument("--all", action="store_true", help="the full-size models")
+    parser.add_argument("--tiny", action="store_true", help="Hugging Face's decoders and the masked autoencoders")
+    parser.add_argument("--amp", nargs="+", default=[], choices=["float16", "bfloat16"], help="also in these types")
     parser.add_argument("--rounds", type=int, default=1, help="runs each side so often in turn, for steadier times")
     parser.add_argument("--in-python", help=argparse.SUPPRESS)
     options = parser.parse_args()
@@ -144,10 +167,12 @@ def main() -> int:
     print(f"{'':34} {'largest gap in':>17} {'ms a step':>22} {'peak MB':>22}")
     print(f"{'':34} {'losses':>8} {'weights':>8}" + f" {'ours':>7} {'Python':>7} {'ratio':>6}" * 2, flush=True)
     failures = 0
-    for name in ALL if options.all else options.names or SMALL:
+    for name in [*options.names, *ALL * options.all, *TINY * options.tiny] or SMALL:
         with tempfile.TemporaryDirectory() as folder:
             try:
-                failures += not compare(options.binary.resolve(), name, Path(folder), options.rounds)
+                model = prepare(make_case(name), Path(folder))
+                for amp in [None, *options.amp]:
+                    failures += not compare(options.binary.resolve(), name, model, Path(folder), options.rounds, amp)
             except (ExportError, subprocess.CalledProcessError) as error:
                 print(f"{name:34} FAILED: {error}", flush=True)
                 failures += 1

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Trains exported models here and in Python, and compares them. --all, or names of models, installs what they need.
+# Trains exported models here and in Python, and compares them. --all, --tiny, or names install what they need.
 set -euo pipefail
 source "$(dirname "$0")/peers.sh"
 

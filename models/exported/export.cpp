@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include <ATen/autocast_mode.h>
 #include <torch/nn/modules/batchnorm.h>
 
 #include <hookline/core/log.h>
@@ -139,6 +140,16 @@ void report_other_types(const std::filesystem::path& file, const nn::Module& own
               "module.float(), and choose the precision with opt_level and dtype");
 }
 
+/// Python code may read dtypes and autocast's state, so a mode may have been traced once for each setting.
+std::string program_for(const std::string& mode, const Value& variants, c10::DeviceType device) {
+  const Value& own = variants.get(c10::DeviceTypeName(device, /*lower_case=*/true));
+  const char* precision = !at::autocast::is_autocast_enabled(device)              ? "float32"
+                          : at::autocast::get_autocast_dtype(device) == at::kHalf ? "float16"
+                                                                                  : "bfloat16";
+  const Value& name = (own.is_null() ? variants.get("cpu") : own).get(precision);
+  return name.is_null() ? mode : name.text();
+}
+
 }  // namespace
 
 Export::Export(const std::filesystem::path& file, nn::Module& owner) : file_(file), owner_(owner) {
@@ -152,13 +163,20 @@ Export::Export(const std::filesystem::path& file, nn::Module& owner) : file_(fil
                          "; upgrade hookline"));
     const Value training = archive.program("train");
     ModuleTree tree(owner, description_, archive.weights("train"));
-    const auto read = [&](const Value& program, const char* mode) {
-      const TensorMap constants = archive.constants(mode);
-      return read_graph(program, description_.at("inputs").list(),
-                        tree.bindings(constants, description_.at("unsaved_buffers").list()));
+    const auto read = [&](const std::string& name) {
+      if (graphs_.contains(name)) return;
+      const TensorMap constants = archive.constants(name);
+      graphs_.set(name, read_graph(name == "train" ? training : archive.program(name), description_.at("inputs").list(),
+                                   tree.bindings(constants, description_.at("unsaved_buffers").list())));
     };
-    training_ = read(training, "train");
-    evaluation_ = read(archive.program("eval"), "eval");
+    for (const char* mode : {"train", "eval"}) {
+      read(mode);
+      const Value& variants = description_.at(mode).get("variants");
+      if (variants.is_null()) continue;
+      for (const auto& [device, names] : variants.dict()) {
+        for (const auto& [precision, name] : names.dict()) read(name.text());
+      }
+    }
     report_other_types(file, owner);
   } catch (...) {
     rethrow_with_context(file.string());
@@ -168,14 +186,16 @@ Export::Export(const std::filesystem::path& file, nn::Module& owner) : file_(fil
 TensorMap Export::run(const Batch& batch) const {
   const bool is_training = owner_.is_training();
   try {
-    const Value& mode = description_.at(is_training ? "train" : "eval");
+    const std::string name = is_training ? "train" : "eval";
+    const Value& mode = description_.at(name);
     if (count_samples(batch) < mode.at("smallest_batch").integer())
       throw Error(is_training
                       ? "it cannot train on a batch of one; set drop_last to true in train_dataloader, which skips an "
                         "epoch's short last batch, and keep the batch size above 1"
                       : "it cannot evaluate a batch of one; choose a batch size that leaves no single sample "
                         "over, or set drop_last to true in that loader");
-    const std::vector<at::Tensor> results = (is_training ? training_ : evaluation_).run(batch);
+    const c10::DeviceType device = graphs_.at(name).device_of(batch).type();
+    const std::vector<at::Tensor> results = graphs_.at(program_for(name, mode.get("variants"), device)).run(batch);
     TensorMap outputs;
     for (size_t i = 0; i < results.size(); ++i) outputs.set(mode.at("outputs").list().at(i).text(), results[i]);
     return outputs;

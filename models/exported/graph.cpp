@@ -120,8 +120,14 @@ void call_in_modes(const Graph::Step& step, torch::jit::Stack& stack, c10::Devic
   });
   at::autocast::set_autocast_enabled(device, *modes.autocasts);
   at::autocast::set_autocast_dtype(device, modes.autocast_type);
-  at::autocast::set_autocast_cache_enabled(false);
+  at::autocast::set_autocast_cache_enabled(modes.caches_casts);
   step.op.call(stack);
+}
+
+/// As on leaving `torch.autocast`: the casts of weights stay only if the whole pass is under autocast.
+void release_cached_casts() {
+  at::autocast::increment_nesting();
+  if (at::autocast::decrement_nesting() == 0) at::autocast::clear_cache();
 }
 
 void keep_results(const Graph::Step& step, torch::jit::Stack& stack, Values& values) {
@@ -140,10 +146,15 @@ void Graph::plan() {
   plan_blocks(*this);
 }
 
+c10::Device Graph::device_of(const Batch& batch) const {
+  const at::Tensor* given = inputs.empty() ? nullptr : batch.find(inputs.back().name);
+  return given != nullptr ? given->device() : at::kCPU;
+}
+
 std::vector<at::Tensor> Graph::run(const Batch& batch) const {
   Values values(slots);
-  c10::Device device = at::kCPU;
-  for (const Input& input : inputs) device = (values[input.slot] = checked_input(input, batch)).toTensor().device();
+  const c10::Device device = device_of(batch);
+  for (const Input& input : inputs) values[input.slot] = checked_input(input, batch);
   for (const State& entry : state) {
     // Constants are no part of the module, so they have not moved with it.
     if (entry.tensor.device() != device) entry.tensor.set_data(entry.tensor.to(device));
@@ -168,8 +179,10 @@ std::vector<at::Tensor> Graph::run(const Batch& batch) const {
       call_in_modes(step, stack, device.type());
       keep_results(step, stack, values);
     } catch (...) {
+      release_cached_casts();
       rethrow_with_context(step.place);
     }
+    if (step.ends_autocast) release_cached_casts();
     for (const Slot slot : step.last_uses) values[slot] = {};
     for (; !last_steps.empty() && last_steps.back() <= index; last_steps.pop_back()) scopes.pop_back();
   }

@@ -36,6 +36,7 @@ struct Graph {
     std::optional<bool> has_gradients;
     std::optional<bool> autocasts;
     c10::ScalarType autocast_type = at::kBFloat16;
+    bool caches_casts = false;
   };
 
   struct Step {
@@ -45,6 +46,8 @@ struct Graph {
     Modes modes;
     /// The operator and the module that it is in, for errors.
     std::string place;
+    /// Whether it is the last of an outermost `torch.autocast` region.
+    bool ends_autocast = false;
     /// The slots that no later step reads.
     std::vector<Slot> last_uses = {};
     /// The blocks whose parameters this step is the first to use, each with the last step that does.
@@ -69,6 +72,8 @@ struct Graph {
 
   /// Fills in `last_uses` and `opens`.
   void plan();
+  /// That of the inputs, where it runs.
+  c10::Device device_of(const Batch& batch) const;
   /// The outputs, in order.
   std::vector<at::Tensor> run(const Batch& batch) const;
 

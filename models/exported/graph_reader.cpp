@@ -175,7 +175,9 @@ class GraphReader {
     const List& given = node.at("inputs").list();
     const auto setting = [&](size_t index) { return read_constant(given.at(index).at("arg")); };
     const bool is_autocast = node.at("target").text().ends_with("autocast");
+    const bool is_outermost_autocast = is_autocast && !modes.autocasts;
     if (is_autocast) {
+      modes.caches_casts = setting(3).isNone() || setting(3).toBool();
       modes.autocasts = setting(2).toBool();
       if (!setting(1).isNone()) modes.autocast_type = setting(1).toScalarType();
     } else {
@@ -187,6 +189,7 @@ class GraphReader {
     for (const Value& input : inner.at("inputs").list())
       inner_names.set(name_in(input).text(), names.at(name_in(given.at(next++).at("arg")).text()));
     const std::vector<Graph::Slot> results = add_nodes(inner, inner_names, modes);
+    if (is_outermost_autocast && !graph_.steps.empty()) graph_.steps.back().ends_autocast = true;
     size_t done = 0;
     for (const Value& output : node.at("outputs").list()) {
       for (const Value& item : items_in(output).value_or(List{output})) {

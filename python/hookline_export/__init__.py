@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.export import ExportedProgram
 
 from .archive import Json, describe, write
+from .autocast import trace_variants
 from .checking import check, require_no_hidden_state
 from .outputs import check_outputs, require_same_features
 from .state import restored
@@ -40,13 +41,16 @@ def export(
     examples = {"train": example, "eval": example if eval_example is None else eval_example}
     with uncompiled(module) as module:
         require_supported_weights(module)
-        programs, modes, shapes = {}, {}, {}
+        programs: dict[str, ExportedProgram] = {}
+        modes, shapes = {}, {}
         for mode, batch in examples.items():
             inputs = {"inputs": batch} if isinstance(batch, Tensor) else dict(batch)
             require_sound_example(inputs, dynamic or {})
             traced = Traced(module, call, list(inputs), isinstance(batch, Tensor), mode == "train", False)
             shapes[mode] = check_module(traced, inputs)
-            programs[mode], modes[mode] = export_mode(traced, inputs, dynamic or {})
+            program, modes[mode] = export_mode(traced, inputs, dynamic or {})
+            own_programs, modes[mode]["variants"] = trace_variants(mode, program, traced, inputs, dynamic or {})
+            programs |= own_programs
         if eval_example is None:
             require_same_features(shapes["train"], shapes["eval"])
         write(Path(file).expanduser(), programs, {**describe(module), "inputs": list(inputs), **modes})

@@ -1,4 +1,4 @@
-"""Exports a timm or torchvision model, or a recipe's backbone, for hookline's ExportedBackbone."""
+"""Exports a timm or torchvision model, or a recipe's backbone or masked autoencoder, for hookline to train."""
 
 from __future__ import annotations
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import json
 import shutil
 import tempfile
@@ -9,13 +10,14 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 from torch.export import ExportedProgram
 from torch.export.pt2_archive._package import package_pt2
 
 from .state import tensors_of
 
-FORMAT = 1
+FORMAT = 2
 LISTS = (nn.Sequential, nn.ModuleList)
 Json = dict[str, Any]
 
@@ -48,10 +50,13 @@ def find_blocks(module: nn.Module, prefix: str, total: int) -> list[str]:
 
 
 def layer_depths(module: Any) -> Json | None:
-    """MMPreTrain's, for layer-wise learning rate decay."""
+    """MMPreTrain's, for layer-wise learning rate decay. Only a backbone's method takes a prefix."""
     try:
+        depth_of = module.get_layer_depth
+        is_whole = len(inspect.signature(depth_of).parameters) == 1
         depths = {
-            name: module.get_layer_depth(f"backbone.{name}", "backbone.") for name, _ in module.named_parameters()
+            name: depth_of(name) if is_whole else depth_of(f"backbone.{name}", "backbone.")
+            for name, _ in module.named_parameters()
         }
     except (AttributeError, NotImplementedError):
         return None
@@ -68,7 +73,6 @@ def describe(module: nn.Module) -> Json:
     saved = module.state_dict().keys()
     tensors = tensors_of(module)
     return {
-        "format": FORMAT,
         "modules": [
             entry(name, part) | kind_of(part) for name, part in module.named_modules(remove_duplicate=False) if name
         ],
@@ -84,22 +88,30 @@ def describe(module: nn.Module) -> Json:
     }
 
 
+def placeholder_for(weight: Tensor) -> Tensor:
+    return nn.Parameter(torch.zeros(1)) if isinstance(weight, nn.Parameter) else torch.zeros(1)
+
+
 def write(file: Path, programs: dict[str, ExportedProgram], description: Json) -> None:
-    """PyTorch writes each program's weights. The copy leaves the second set out, and points at the first."""
-    for program in programs.values():
+    """PyTorch would write each program's weights. Only `train` keeps them, and the copy points the others at those."""
+    for name, program in programs.items():
         program.example_inputs = None  # They would be pickled, and may be the user's data.
+        if name != "train":
+            program._state_dict = {key: placeholder_for(value) for key, value in program.state_dict.items()}
+    # An older hookline reads a file that has no variants, and must refuse one that has.
+    description = {"format": FORMAT if len(programs) > 2 else 1, **description}
     file.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=file.parent) as scratch:
-        twice, once = Path(scratch, "export.pt2"), Path(scratch, "once.pt2")
-        package_pt2(twice, exported_programs=programs, extra_files={"hookline.json": json.dumps(description)})
-        with zipfile.ZipFile(twice) as source, zipfile.ZipFile(once, "w") as target:
+        packed, linked = Path(scratch, "export.pt2"), Path(scratch, "linked.pt2")
+        package_pt2(packed, exported_programs=programs, extra_files={"hookline.json": json.dumps(description)})
+        with zipfile.ZipFile(packed) as source, zipfile.ZipFile(linked, "w") as target:
             folder = "export/data/weights/"
             listing = source.read(folder + "train_weights_config.json")
             kept = {folder + weight["path_name"] for weight in json.loads(listing)["config"].values()}
             for name in source.namelist():
-                if name == folder + "eval_weights_config.json":
+                if name.endswith("_weights_config.json"):
                     target.writestr(name, listing)
                 elif name in kept or not name.startswith(folder + "weight_"):
                     with source.open(name) as reader, target.open(name, "w", force_zip64=True) as writer:
                         shutil.copyfileobj(reader, writer, 1 << 24)
-        once.replace(file)
+        linked.replace(file)

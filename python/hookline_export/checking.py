@@ -19,7 +19,8 @@ TOLERANCE = 1e-4
 REASONS = {
     "output": "It may draw random numbers outside PyTorch, keep state in plain attributes, or treat sizes apart",
     "change of": "Tracing loses assignments and `.data`; write in place instead, as with copy_ under torch.no_grad()",
-    "gradient of": "Tracing drops the backward of a custom autograd.Function and backward hooks; use detach() instead",
+    "gradient of": "Tracing drops the backward of a custom autograd.Function, backward hooks and torch.inference_mode; "
+    "use detach() or torch.no_grad() instead",
 }
 
 

@@ -1,16 +1,17 @@
-"""The backbone of a recipe of MMPreTrain's, mmcls's or EasyCV's, built by that package."""
+"""The backbone or masked autoencoder of a recipe of MMPreTrain's, mmcls's or EasyCV's, built by that package."""
 
 from __future__ import annotations
 
 import copy
 import importlib
 import importlib.util
+import inspect
 import json
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from . import export
 from .tracing import ExportError
@@ -32,7 +33,9 @@ def build(recipe: Path, upstream: str) -> tuple[Json, nn.Module]:
     if upstream == "mmpretrain":
         load("mmpretrain.utils").register_all_modules()
         config = load("mmengine").Config.fromfile(recipe)
-        model = load("mmpretrain.registry").MODELS.build(copy.deepcopy(config.model))
+        # mmengine's Runner hands the recipe's data_preprocessor to the model.
+        arguments = {"data_preprocessor": config.data_preprocessor} if config.get("data_preprocessor") else {}
+        model = load("mmpretrain.registry").MODELS.build(copy.deepcopy({**arguments, **config.model}))
     elif upstream == "mmcls":
         config = load("mmcv").Config.fromfile(recipe)
         model = load("mmcls.models").build_classifier(copy.deepcopy(config.model))
@@ -55,8 +58,21 @@ def image_size(values: Json, split: str) -> list[int] | None:
     return None
 
 
+def is_self_supervised_on_one_view(model: Any) -> bool:
+    """As MAE is. Contrastive methods take a list of views."""
+    if not any(kind.__name__ == "BaseSelfSupervisor" for kind in type(model).__mro__):
+        return False
+    inputs = next(iter(inspect.signature(model.loss).parameters.values()))
+    return inputs.annotation is Tensor
+
+
+def self_supervised_loss(model: Any, inputs: Tensor) -> Any:
+    """From images as the pipeline leaves them."""
+    return model(**model.data_preprocessor({"inputs": inputs, "data_samples": None}, model.training), mode="loss")
+
+
 def export_recipe(recipe: Path, file: Path, upstream: str, size: list[int] | None = None) -> nn.Module:
-    """Writes the export, and beside it the recipe as JSON with that for its backbone. Returns the whole model."""
+    """Writes the export, and beside it the recipe as JSON with that in its model. Returns the whole model."""
     values, model = build(recipe, upstream)
     train_size = size or image_size(values, "train")
     if not train_size:
@@ -64,11 +80,16 @@ def export_recipe(recipe: Path, file: Path, upstream: str, size: list[int] | Non
     sizes = train_size, size or image_size(values, "val") or train_size
     channels = values["model"]["backbone"].get("in_channels", 3)
     example, eval_example = (torch.randn(2, channels, *sides) for sides in sizes)
-    # EasyCV's heads take the first of a backbone's outputs, unless they name another.
-    index = values["model"].get("head", {}).get("input_feature_index", [0])[0]
-    call = (lambda backbone, images: backbone(images)[index]) if upstream == "easycv" else None
-    export(model.get_submodule("backbone"), example, file, call=call, eval_example=eval_example)
-    values["model"]["backbone"] = {"type": "ExportedBackbone", "file": str(file)}
+    if is_self_supervised_on_one_view(model):
+        export(model, {"inputs": 255 * torch.rand_like(example)}, file, call=self_supervised_loss)
+        values["model"] = {"type": "ExportedModel", "file": str(file)}
+        values.pop("data_preprocessor", None)
+    else:
+        # EasyCV's heads take the first of a backbone's outputs, unless they name another.
+        index = values["model"].get("head", {}).get("input_feature_index", [0])[0]
+        call = (lambda backbone, images: backbone(images)[index]) if upstream == "easycv" else None
+        export(model.get_submodule("backbone"), example, file, call=call, eval_example=eval_example)
+        values["model"]["backbone"] = {"type": "ExportedBackbone", "file": str(file)}
     if upstream == "easycv":
         values["model"]["pretrained"] = False
     file.with_suffix(".json").write_text(json.dumps(values, indent=2, default=lambda named: named.__name__) + "\n")

@@ -5,14 +5,18 @@ from __future__ import annotations
 import contextlib
 import io
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.export import ExportedProgram
+from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
+from .causal_mask import causal_without_mask
+from .regions import autocast_cache, prepare_regions
 from .symbolic_int import symbolic_int
+from .vmap import vmap_as_aten
 
 Call = Callable[..., Any]
 REGIONS = {"wrap_with_set_grad_enabled", "wrap_with_autocast"}
@@ -66,6 +70,7 @@ class Traced(nn.Module):
         self.trains = trains
         self.switches_inside = switches_inside
         self.replaces_int = False
+        self.needs_symbolic_int = False
         found: list[str] = []
 
         # In closures, since tracing undoes changes to a module's attributes, and `call` may be a module.
@@ -100,9 +105,14 @@ class Traced(nn.Module):
     def forward(self, tensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
         if self.switches_inside:
             self.switch_mode()
-        with symbolic_int(self.model, tensors[0].shape[0]) if self.replaces_int else contextlib.nullcontext():
+        with (
+            symbolic_int(self.model, tensors[0].shape[0]) if self.replaces_int else contextlib.nullcontext(),
+            autocast_cache(True),  # torch.export has turned it off, and regions would record that.
+        ):
             outputs = self.name_outputs(self.call_model(tensors))
         self.found()[:] = outputs
+        if recorder := get_proxy_mode():
+            prepare_regions(recorder.tracer.graph)
         return tuple(outputs.values())
 
 
@@ -110,11 +120,31 @@ def rows_of(inputs: Mapping[str, Tensor], count: int) -> list[Tensor]:
     return [tensor[torch.arange(count) % len(tensor)] for tensor in inputs.values()]
 
 
+def graphs_of(program: ExportedProgram) -> list[torch.fx.GraphModule]:
+    """The whole, and each region."""
+    return [part for part in program.graph_module.modules() if isinstance(part, torch.fx.GraphModule)]
+
+
+def nodes_of(program: ExportedProgram) -> Iterator[torch.fx.Node]:
+    return (node for part in graphs_of(program) for node in part.graph.nodes if node.op == "call_function")
+
+
+def drop_type_assertions(program: ExportedProgram) -> None:
+    """They hold only in the precision and on the device of the trace."""
+    for node in list(nodes_of(program)):
+        if node.target is torch.ops.aten._assert_tensor_metadata.default:
+            node.graph.erase_node(node)
+    for part in graphs_of(program):
+        part.recompile()
+
+
 def require_runnable(program: ExportedProgram) -> None:
-    graphs = [part.graph for part in program.graph_module.modules() if isinstance(part, torch.fx.GraphModule)]
-    for node in (node for graph in graphs for node in graph.nodes if node.op == "call_function"):
+    for node in nodes_of(program):
         namespace = getattr(node.target, "namespace", "aten")
-        if namespace != "aten" and getattr(node.target, "__name__", "") not in REGIONS:
+        is_transform = getattr(node.target, "__module__", "").startswith(
+            "torch._functorch"
+        )  # As torch.func.jvp leaves.
+        if is_transform or (namespace != "aten" and getattr(node.target, "__name__", "") not in REGIONS):
             where = (node.meta.get("stack_trace") or "").strip()
             raise ExportError(
                 f"{node.target} is not one of ATen's operators, and only those can run; replace it\n{where}"
@@ -137,14 +167,21 @@ def trace(traced: Traced, inputs: Mapping[str, Tensor], dynamic: Mapping[str, Se
         if isinstance(part, nn.modules.batchnorm._BatchNorm) and part.momentum is None and part.track_running_stats:
             raise ExportError(f"{name} has momentum=None, whose rate changes with each step; give it a number")
     shapes = [dict.fromkeys([0, *dynamic.get(name, ())], torch.export.Dim.DYNAMIC) for name in inputs]
-    for replaces_int in (False, True):
+    for replaces_int in (traced.needs_symbolic_int, True):
         traced.replaces_int = replaces_int
         traced.switch_mode()
         try:
             # A failure prints the partial graph, which buries the reason.
-            with warnings.catch_warnings(), contextlib.redirect_stderr(io.StringIO()), torch.enable_grad():
+            with (
+                warnings.catch_warnings(),
+                contextlib.redirect_stderr(io.StringIO()),
+                torch.enable_grad(),
+                vmap_as_aten(),
+                causal_without_mask(),
+            ):
                 warnings.simplefilter("ignore")
                 program = torch.export.export(traced, (rows_of(inputs, 2),), dynamic_shapes=(shapes,), strict=False)
+            traced.needs_symbolic_int = replaces_int
             break
         except ExportError:
             raise
@@ -156,5 +193,6 @@ def trace(traced: Traced, inputs: Mapping[str, Tensor], dynamic: Mapping[str, Se
             raise ExportError(f"in {mode} mode, {advice}.\n\n{type(error).__name__}: {error}") from error
         finally:
             traced.replaces_int = False
+    drop_type_assertions(program)
     require_runnable(program)
     return program

@@ -129,7 +129,7 @@ changed("unknown", "aten.flip.default", "mine.flip.default")
 changed("reading", "aten.flip.default", "aten.from_file.default")
 changed("printing", "aten.flip.default", "aten._print.default")
 changed("schema", '"major": 8', '"major": 9')
-changed("newer", '"format": 1', '"format": 2')
+changed("newer", '"format": ', '"format": 9')
 torch.export.save(torch.export.export(torch.nn.ReLU(), (torch.ones(1),)), "plain.pt2")
 np.savez("narrow.npz", features=np.zeros((9, 5)), labels=np.zeros(9, int))
 np.savez("unnamed.npz", inputs=np.zeros((9, 6)), labels=np.zeros(9, int))
@@ -139,7 +139,7 @@ np.savez("unnamed.npz", inputs=np.zeros((9, 6)), labels=np.zeros(9, int))
   EXPECT_THAT(failure("model.file=reading.pt2"), Mentions("from_file", "may not call"));
   EXPECT_THAT(failure("model.file=printing.pt2"), Mentions("_print", "may not call"));
   EXPECT_THAT(failure("model.file=schema.pt2"), Mentions("schema version is 9."));
-  EXPECT_THAT(failure("model.file=newer.pt2"), Mentions("version 2", "upgrade"));
+  EXPECT_THAT(failure("model.file=newer.pt2"), Mentions("version 9", "upgrade"));
   EXPECT_THAT(failure("model.file=plain.pt2"), Mentions("plain.pt2", "hookline_export"));
   EXPECT_THAT(failure("model.file=data/init.pth"), Mentions("init.pth", "no .pt2"));
   EXPECT_THAT(failure("data.train.arrays=narrow.npz"), Mentions("\"features\"", "[any, 6]", "[8, 5]"));
