@@ -7,6 +7,7 @@ project(hookline VERSION ${version} DESCRIPTION "A training runner on LibTorch i
 option(HOOKLINE_CUDA "Build the CUDA kernels; needs nvcc and a CUDA LibTorch" OFF)
 option(HOOKLINE_DEVELOP "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(HOOKLINE_FUZZ "Build the fuzz targets; needs clang" OFF)
+option(HOOKLINE_PYTHON_PACKAGE "Build the Python package into python/; needs a Python with this LibTorch as its torch" OFF)
 option(HOOKLINE_UNITY "Compile each folder as one file: a faster first build, and slower rebuilds" ON)
 option(HOOKLINE_WERROR "Treat warnings as errors" OFF)
 set(HOOKLINE_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize; needs clang")
@@ -24,7 +25,7 @@ include(HooklinePlugin)
 set(HOOKLINE_INCLUDE_DIR "${PROJECT_BINARY_DIR}/include")
 file(MAKE_DIRECTORY "${HOOKLINE_INCLUDE_DIR}/hookline")
 set(folders core formats parallel optim data models runner hooks recipe)
-foreach(folder IN LISTS folders ITEMS tests tools)
+foreach(folder IN LISTS folders ITEMS python tests tools)
   file(CREATE_LINK "${PROJECT_SOURCE_DIR}/${folder}" "${HOOKLINE_INCLUDE_DIR}/hookline/${folder}" SYMBOLIC)
 endforeach()
 
@@ -53,11 +54,11 @@ target_link_libraries(hookline PUBLIC LibTorch::LibTorch PRIVATE ${dependencies}
 
 list(TRANSFORM folders APPEND "/*.cpp" OUTPUT_VARIABLE patterns)
 file(GLOB_RECURSE sources RELATIVE "${PROJECT_SOURCE_DIR}" CONFIGURE_DEPENDS ${patterns} tools/cli/*.cpp)
-set(command_sources tools/cli/arguments.cpp tools/cli/main.cpp)
+set(command_sources tools/cli/arguments.cpp tools/cli/command.cpp)
 set(pixel_sources data/vision/images/colour.cpp data/vision/images/pillow_resize.cpp data/vision/transforms/pixel_steps.cpp)
 set(layer_sources models/kernels/average_pool.cpp models/kernels/tanh.cpp)
 set(cuda_switch_sources core/cuda_build.cpp optim/kernels/engine.cpp)
-list(REMOVE_ITEM sources ${command_sources} ${cuda_switch_sources} ${pixel_sources} ${layer_sources})
+list(REMOVE_ITEM sources tools/cli/main.cpp ${command_sources} ${cuda_switch_sources} ${pixel_sources} ${layer_sources})
 list(FILTER sources EXCLUDE REGEX "^optim/kernels/(cpu_kernels|cuda_)|^core/log\\.cpp|^parallel/groups\\.cpp")
 
 hookline_add_part(main ${sources})
@@ -86,16 +87,25 @@ target_link_libraries(hookline_log PRIVATE spdlog::spdlog)
 include(Kernels)
 include(Backends)
 
-add_executable(hookline_command ${command_sources})
+# For the executable, and for python -m hookline.
+add_library(hookline_cli OBJECT ${command_sources})
+hookline_compile_settings(hookline_cli)
+target_link_libraries(hookline_cli PRIVATE hookline hookline_deps::cli11)
+
+add_executable(hookline_command tools/cli/main.cpp)
 add_executable(hookline::command ALIAS hookline_command)
 hookline_compile_settings(hookline_command)
 set_target_properties(hookline_command PROPERTIES OUTPUT_NAME hookline EXPORT_NAME command
   RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
-target_link_libraries(hookline_command PRIVATE hookline hookline_deps::cli11)
+target_link_libraries(hookline_command PRIVATE hookline hookline_cli)
 # It runs once, and CLI11 takes long to optimise.
 set_source_files_properties(tools/cli/arguments.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 include(Install)
+
+if(HOOKLINE_PYTHON_PACKAGE)
+  add_subdirectory(python python_build)
+endif()
 
 if(HOOKLINE_DEVELOP)
   enable_testing()

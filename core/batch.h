@@ -23,6 +23,12 @@ inline int64_t count_samples(const Batch& batch) {
   return 1;
 }
 
+/// For a batch that knows how to split itself into micro-batches. Its payload is a `std::shared_ptr<Splittable>`.
+struct HOOKLINE_API Splittable {
+  virtual ~Splittable() = default;
+  virtual Batch slice(const Batch& batch, int64_t begin, int64_t end) const = 0;
+};
+
 /// What a model returns for a batch. Each is averaged and logged; those with "loss" in their name are summed and
 /// minimised.
 using Losses = TensorMap;

@@ -21,6 +21,8 @@ class HOOKLINE_API Block final : public torch::nn::Module {
   /// Set by the strategy that shards the block.
   std::function<void()> on_enter;
   std::function<void()> on_leave;
+  /// For a forward pass that needs the parameters outside the block: gathers all blocks for the rest of the pass.
+  std::function<void()> gather_all;
 
  private:
   std::vector<at::Tensor> members_;

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include <spdlog/logger.h>
+#include <spdlog/pattern_formatter.h>
 #include <spdlog/sinks/basic_file_sink.h>
 #include <spdlog/sinks/stdout_sinks.h>
 
@@ -42,6 +43,7 @@ struct Log {
   spdlog::logger files{"files"};
   LogLevel threshold = LogLevel::info;
   std::string status;
+  std::shared_ptr<Console> console;
 };
 
 Log& the_log() {
@@ -54,15 +56,30 @@ LogDiversion::Receiver& diversion() {
   return receiver;
 }
 
+std::shared_ptr<Console> current_console() {
+  const std::scoped_lock lock(the_log().mutex);
+  return the_log().console;
+}
+
+std::string with_time(const std::string& text) {
+  spdlog::memory_buf_t line;
+  spdlog::pattern_formatter(kPattern).format({"", spdlog::level::info, text}, line);
+  return {line.data(), line.size()};
+}
+
 void write(LogLevel level, std::string_view message, bool to_console) {
   if (diversion()) return diversion()(level, message);
   Log& log = the_log();
-  const std::scoped_lock lock(log.mutex);
+  std::unique_lock lock(log.mutex);
   if (level < log.threshold) return;
   constexpr std::array kLevelNames{"DEBUG", "INFO", "WARNING", "ERROR"};  // As Python's logging spells them.
   const std::string text = concat(kLevelNames.at(static_cast<size_t>(level)), " - ", printable(message));
   log.files.info(spdlog::string_view_t(text));
   if (!to_console) return;
+  if (const std::shared_ptr<Console> console = log.console) {
+    lock.unlock();  // It may wait for a lock of its own, whose holder is about to log.
+    return console->write(level, with_time(text));
+  }
   log.draw_status("");
   (level >= LogLevel::warning ? log.err : log.out).info(spdlog::string_view_t(text));
   log.draw_status(log.status);
@@ -91,7 +108,18 @@ std::string printable(std::string_view text) {
   return safe;
 }
 
+std::shared_ptr<Console> set_console(std::shared_ptr<Console> console) {
+  const std::scoped_lock lock(the_log().mutex);
+  return std::exchange(the_log().console, std::move(console));
+}
+
+bool hides_lines_behind_status() {
+  const std::shared_ptr<Console> console = current_console();
+  return !console || console->hides_lines_behind_status();
+}
+
 int terminal_width() {
+  if (const std::shared_ptr<Console> console = current_console()) return console->width();
   const char* term = std::getenv("TERM");
   if (isatty(STDOUT_FILENO) == 0 || (term != nullptr && std::string_view(term) == "dumb")) return 0;
   winsize size{};
@@ -99,10 +127,11 @@ int terminal_width() {
 }
 
 void set_status_line(std::string_view text) {
-  Log& log = the_log();
-  const std::scoped_lock lock(log.mutex);
   if (terminal_width() == 0) return;
   const std::string safe = printable(text);
+  if (const std::shared_ptr<Console> console = current_console()) return console->set_status(safe);
+  Log& log = the_log();
+  const std::scoped_lock lock(log.mutex);
   log.draw_status(safe);
   log.status = safe;
 }

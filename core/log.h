@@ -42,6 +42,25 @@ HOOKLINE_API int terminal_width();
 /// Keeps one line below the log on a terminal, and redraws it after each message. "" removes it.
 HOOKLINE_API void set_status_line(std::string_view text);
 
+/// Takes the place of standard output and standard error, as a notebook's cell does. Any thread may call it.
+class HOOKLINE_API Console {
+ public:
+  virtual ~Console() = default;
+
+  /// A whole line, with its time and its level.
+  virtual void write(LogLevel level, const std::string& line) = 0;
+  /// As `terminal_width` and `set_status_line`.
+  virtual int width() const = 0;
+  virtual void set_status(const std::string& text) = 0;
+  /// Whether a progress bar stands in place of the lines that training logs, and not below them.
+  virtual bool hides_lines_behind_status() const = 0;
+};
+
+/// Null stands for the standard streams. Returns the one before.
+HOOKLINE_API std::shared_ptr<Console> set_console(std::shared_ptr<Console> console);
+/// See Console.
+HOOKLINE_API bool hides_lines_behind_status();
+
 /// While it lives, this thread's messages of every level go to a function, and nowhere else.
 class HOOKLINE_API LogDiversion {
  public:

@@ -65,6 +65,14 @@ class HOOKLINE_API Model : public torch::nn::Module {
 
   /// May change weights from a file so that they fit, as a ViT resizes its position embeddings. Not for a resume.
   virtual void adapt_weights(Dict& /*state_dict*/) const {}
+
+  /// What a resume needs besides the parameters and buffers. It is restored before those.
+  virtual Value get_extra_state() const { return nullptr; }
+  virtual void set_extra_state(const Value& /*state*/) {}
+
+  /// For a model that assigns to its buffers, as Python's do: all of them by name, if one was replaced, added or
+  /// removed since the last call.
+  virtual std::optional<TensorMap> reassigned_buffers() { return std::nullopt; }
 };
 
 using LossFunction = std::function<Losses(const Batch&)>;

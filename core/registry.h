@@ -10,6 +10,7 @@
 
 namespace hookline {
 
+class Host;
 struct Registries;
 
 /// Makes a component whose options have been parsed already.
@@ -26,6 +27,9 @@ struct RegistryContext {
   std::string origin = "this program";
   /// The files that have been loaded into these registries.
   std::vector<std::string> plugins = {};
+  /// Who imports what is no shared library, and what it has imported.
+  Host* host = nullptr;
+  std::vector<std::string> modules = {};
 };
 
 /// Maps the `type` names of one kind of component to the code that builds them.

@@ -16,7 +16,7 @@ struct Draw {
 };
 
 /// Which samples one rank has in each batch of a pass.
-class EpochOrder {
+class HOOKLINE_API EpochOrder {
  public:
   EpochOrder(const Dataset& dataset, const LoaderOptions& options, int rank, int ranks);
 

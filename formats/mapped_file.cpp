@@ -29,6 +29,18 @@ void on_bus_error(int number, siginfo_t* fault, void* /*context*/) {
   raise(number);
 }
 
+/// The handler is ours only while some file is mapped.
+void count_mapped_files(int change) {
+  static std::mutex mutex;
+  static int count = 0;
+  const std::scoped_lock lock(mutex);
+  struct sigaction action = {};
+  action.sa_sigaction = on_bus_error;
+  action.sa_flags = SA_SIGINFO;
+  if (count == 0) sigaction(SIGBUS, &action, &earlier_bus_action);
+  if ((count += change) == 0) sigaction(SIGBUS, &earlier_bus_action, nullptr);
+}
+
 bool exchange_slot(MappedFile* from, MappedFile* to) {
   return std::ranges::any_of(mapped_files, [&](std::atomic<MappedFile*>& slot) {
     MappedFile* expected = from;
@@ -54,17 +66,12 @@ MappedFile::MappedFile(const std::filesystem::path& file) : descriptor_(open(fil
     close(descriptor_);
     throw Error(concat("more than the limit of ", mapped_files.size(), " large files are open; join some of them"));
   }
-  static std::once_flag installed;
-  std::call_once(installed, [] {
-    struct sigaction action = {};
-    action.sa_sigaction = on_bus_error;
-    action.sa_flags = SA_SIGINFO;
-    sigaction(SIGBUS, &action, &earlier_bus_action);
-  });
+  count_mapped_files(1);
 }
 
 MappedFile::~MappedFile() {
   exchange_slot(this, nullptr);
+  count_mapped_files(-1);
   munmap(data_, size());
   close(descriptor_);
 }

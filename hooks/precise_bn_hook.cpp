@@ -1,10 +1,13 @@
 #include <hookline/hooks/precise_bn_hook.h>
 
+#include <ranges>
+
 #include <torch/nn/modules/batchnorm.h>
 
 #include <hookline/core/model.h>
 #include <hookline/core/scope_exit.h>
 #include <hookline/optim/precision.h>
+#include <hookline/parallel/placeholder_module.h>
 #include <hookline/runner/outputs.h>
 
 namespace hookline {
@@ -13,16 +16,28 @@ namespace {
 namespace nn = torch::nn;
 
 struct Norm {
-  nn::BatchNormOptions* options;
-  std::optional<double> momentum;
+  std::function<std::optional<double>(std::optional<double>)> exchange_momentum;
   std::array<at::Tensor, 2> statistics;
+  std::optional<double> momentum = {};
 };
 
 template <class BatchNorm>
 void collect(nn::Module& module, std::vector<Norm>& norms) {
   auto* norm = module.as<BatchNorm>();
   if (norm == nullptr || !norm->is_training() || !norm->running_mean.defined()) return;
-  norms.push_back({&norm->options, norm->options.momentum(), {norm->running_mean, norm->running_var}});
+  const auto exchange = [norm](std::optional<double> momentum) {
+    return std::exchange(norm->options.momentum(), momentum);
+  };
+  norms.push_back({exchange, {norm->running_mean, norm->running_var}});
+}
+
+void collect_placeholder(nn::Module& module, std::vector<Norm>& norms) {
+  auto* norm = module.as<PlaceholderModule>();
+  if (norm == nullptr || norm->kind != ModuleKind::batch_norm || !norm->is_training()) return;
+  const auto buffers = norm->named_buffers(/*recurse=*/false);
+  if (!buffers.contains("running_mean")) return;
+  norms.push_back({std::bind_front(&PlaceholderModule::exchange_momentum, norm),
+                   {buffers["running_mean"], buffers["running_var"]}});
 }
 
 at::Tensor joined_statistics(const std::vector<Norm>& norms) {
@@ -58,15 +73,16 @@ void PreciseBnHook::after_step(Runner& runner, int64_t done, bool /*is_last*/) {
     collect<nn::BatchNorm1d>(*module, norms);
     collect<nn::BatchNorm2d>(*module, norms);
     collect<nn::BatchNorm3d>(*module, norms);
+    collect_placeholder(*module, norms);
   }
   if (norms.empty()) return log_warning("PreciseBNHook has no effect, as the model trains no BatchNorm statistics");
 
   // With a momentum of 1, the running statistics are those of the last batch.
-  for (const Norm& norm : norms) norm.options->momentum(1.0);
+  for (Norm& norm : norms) norm.momentum = norm.exchange_momentum(1.0);
   // A failure leaves the statistics as they were, for the checkpoint that follows it.
   at::Tensor result = joined_statistics(norms);
   const ScopeExit finish([&] {
-    for (const Norm& norm : norms) norm.options->momentum(norm.momentum);
+    for (const Norm& norm : norms | std::views::reverse) norm.exchange_momentum(norm.momentum);
     set_statistics(norms, result);
   });
   const at::Tensor sum = at::zeros_like(result);

@@ -12,6 +12,7 @@ namespace {
 std::atomic<int> stop_signal = 0;
 std::atomic<int64_t> stop_time = 0;
 std::atomic<bool> save_wanted = false;
+std::atomic<void (*)(int)> chained_handler = nullptr;
 
 void on_signal(int number, siginfo_t* details, void* /*context*/) {
   if (number == SIGUSR1) {
@@ -27,6 +28,7 @@ void on_signal(int number, siginfo_t* details, void* /*context*/) {
   const int64_t now = clock.tv_sec * 1'000'000'000 + clock.tv_nsec;
   int64_t first = 0;
   if (!stop_time.compare_exchange_strong(first, now) && std::chrono::nanoseconds(now - first) > kSignalEcho) {
+    if (number == SIGINT && chained_handler != nullptr) return chained_handler.load()(number);
     _exit(kSignalStatus + number);
   }
 }
@@ -42,6 +44,10 @@ void SignalHook::before_run(Runner& /*runner*/) {
   action.sa_sigaction = on_signal;
   action.sa_flags = SA_RESTART | SA_SIGINFO;
   for (const int number : signals_to_catch()) sigaction(number, &action, &previous_[number]);
+  const struct sigaction& earlier = previous_[SIGINT];
+  const bool has_handler =
+      (earlier.sa_flags & SA_SIGINFO) == 0 && earlier.sa_handler != SIG_DFL && earlier.sa_handler != SIG_IGN;
+  chained_handler = chains_sigint_ && has_handler ? earlier.sa_handler : nullptr;
 }
 
 SignalHook::~SignalHook() {

@@ -12,6 +12,8 @@ namespace hookline {
 class HOOKLINE_API SignalHook : public Hook {
  public:
   SignalHook() = default;
+  /// With `chains_sigint`, a second SIGINT goes to the handler that was there before, if there was one.
+  explicit SignalHook(bool chains_sigint) : chains_sigint_(chains_sigint) {}
   SignalHook(const SignalHook&) = delete;
   SignalHook& operator=(const SignalHook&) = delete;
   ~SignalHook() override;
@@ -30,6 +32,7 @@ class HOOKLINE_API SignalHook : public Hook {
 
   std::map<int, struct sigaction> previous_;
   int exit_status_ = 0;
+  bool chains_sigint_ = false;
 };
 
 }  // namespace hookline

@@ -1,5 +1,6 @@
 #include <hookline/optim/norm_statistics.h>
 
+#include <algorithm>
 #include <map>
 
 #include <ATen/ops/_foreach_copy.h>
@@ -28,14 +29,29 @@ NormStatistics::Flat::Flat(const std::vector<at::Tensor>& like) {
   for (size_t i = 0; i < like.size(); ++i) views[i] = views[i].view(like[i].sizes());
 }
 
-NormStatistics::NormStatistics(const ParameterTable& parameters) {
-  for (const auto& [name, buffer] : parameters.buffers()) {
+NormStatistics::NormStatistics(const ParameterTable& parameters) : parameters_(parameters) { follow_model(); }
+
+void NormStatistics::follow_model() {
+  if (const int64_t now = parameters_.reassignments(); std::exchange(reassignments_, now) == now) return;
+  const std::vector<at::Tensor> before = std::exchange(live_, {});
+  for (const auto& [name, buffer] : parameters_.buffers()) {
     if (name.ends_with("running_mean") || name.ends_with("running_var") || name.ends_with("num_batches_tracked"))
       live_.push_back(buffer);
+  }
+  const auto is_alike = [](const at::Tensor& one, const at::Tensor& other) {
+    return one.sizes() == other.sizes() && one.scalar_type() == other.scalar_type();
+  };
+  if (by_type_.empty() || !std::ranges::equal(before, live_, is_alike)) return by_type_.clear();
+  for (OfOneType& group : by_type_) {
+    group.live.clear();
+    std::ranges::copy_if(live_, std::back_inserter(group.live), [&](const at::Tensor& statistic) {
+      return statistic.scalar_type() == group.current.all.scalar_type();
+    });
   }
 }
 
 void NormStatistics::remember() {
+  follow_model();
   if (by_type_.empty()) {
     std::map<c10::ScalarType, std::vector<at::Tensor>> sorted;
     for (const at::Tensor& statistic : live_) sorted[statistic.scalar_type()].push_back(statistic);
@@ -45,11 +61,13 @@ void NormStatistics::remember() {
 }
 
 void NormStatistics::restore() {
+  follow_model();
   for (const auto& [live, remembered, current] : by_type_) put_back(remembered.views, live);
 }
 
 void NormStatistics::restore_if(const at::Tensor& condition) {
   if (condition.is_cpu()) return condition.item<bool>() ? restore() : void();
+  follow_model();
   for (auto& [live, remembered, current] : by_type_) {
     at::_foreach_copy_(current.views, live);
     at::where_out(current.all, condition, remembered.all, current.all);
@@ -58,6 +76,7 @@ void NormStatistics::restore_if(const at::Tensor& condition) {
 }
 
 at::Tensor NormStatistics::largest() {
+  if (!empty()) follow_model();
   at::Tensor largest;
   for (const auto& [live, remembered, current] : by_type_) {
     if (!current.all.is_floating_point() || current.all.numel() == 0) continue;

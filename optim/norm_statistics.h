@@ -34,6 +34,11 @@ class NormStatistics {
     Flat current;
   };
 
+  /// Takes the model's tensors anew if it has replaced any.
+  void follow_model();
+
+  const ParameterTable& parameters_;
+  int64_t reassignments_ = -1;
   std::vector<at::Tensor> live_;
   /// Made on first use, since the precision may change the statistics' type until then.
   std::vector<OfOneType> by_type_;

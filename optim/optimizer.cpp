@@ -15,32 +15,6 @@ namespace {
 /// PyTorch counts steps in a float, which is exact only this far.
 constexpr int64_t kLargestFloatStep = int64_t{1} << 24;
 
-struct SavedMember {
-  size_t group;
-  Value state;
-};
-
-/// By name if the file has names, or else in order, as PyTorch matches them.
-OrderedMap<SavedMember> index_saved_members(const Value& saved, const std::vector<std::string>& own_names) {
-  OrderedMap<SavedMember> members;
-  const List& groups = saved.at("param_groups").list();
-  for (size_t group = 0; group < groups.size(); ++group) {
-    const List& ids = groups[group].at("params").list();
-    const Value& names = groups[group].get("param_names");
-    const bool is_named = names.is(Value::Kind::list) && names.list().size() == ids.size();
-    for (size_t i = 0; i < ids.size(); ++i) {
-      if (!is_named && members.size() == own_names.size()) throw Error("it has more parameters than the model");
-      const std::string& name = is_named ? names.list()[i].text() : own_names[members.size()];
-      members.set(name.starts_with("module.") && !std::ranges::count(own_names, name) ? name.substr(7) : name,
-                  {group, saved.at("state").get(std::to_string(ids[i].integer()))});
-    }
-    if (!is_named && group + 1 == groups.size() && members.size() < own_names.size()) {
-      throw Error(concat("it has ", members.size(), " parameters and the model has ", own_names.size()));
-    }
-  }
-  return members;
-}
-
 /// A file does not name its optimizer, but each family of them has an option that the others lack.
 void check_family(const Dict& defaults, const Value& saved) {
   for (const Value& group : saved.at("param_groups").list()) {
@@ -166,14 +140,34 @@ Value Optimizer::state_dict() {
   return Dict{{"state", Value(states, Value::Form::integer_keys)}, {"param_groups", saved_groups}};
 }
 
+OrderedMap<Optimizer::SavedMember> Optimizer::index_saved_members(const Value& saved) const {
+  std::vector<std::string> own_names;
+  for (const ParamGroup& group : groups_) {
+    for (const ParamState& state : group.members) own_names.push_back(state.parameter->name);
+  }
+  OrderedMap<SavedMember> members;
+  const List& groups = saved.at("param_groups").list();
+  for (size_t group = 0; group < groups.size(); ++group) {
+    const List& ids = groups[group].at("params").list();
+    const Value& names = groups[group].get("param_names");
+    const bool is_named = names.is(Value::Kind::list) && names.list().size() == ids.size();
+    for (size_t i = 0; i < ids.size(); ++i) {
+      if (!is_named && members.size() == own_names.size()) throw Error("it has more parameters than the model");
+      const std::string& name = is_named ? names.list()[i].text() : own_names[members.size()];
+      members.set(name.starts_with("module.") && !std::ranges::count(own_names, name) ? name.substr(7) : name,
+                  {group, saved.at("state").get(std::to_string(ids[i].integer()))});
+    }
+    if (!is_named && group + 1 == groups.size() && members.size() < own_names.size()) {
+      throw Error(concat("it has ", members.size(), " parameters and the model has ", own_names.size()));
+    }
+  }
+  return members;
+}
+
 void Optimizer::load_state_dict(const Value& saved, const Value& saved_configuration) {
   check_family(defaults_, saved);
   check_decay(groups_, saved.at("param_groups").list());
-  std::vector<std::string> names;
-  for (const ParamGroup& group : groups_) {
-    for (const ParamState& state : group.members) names.push_back(state.parameter->name);
-  }
-  const OrderedMap<SavedMember> members = index_saved_members(saved, names);
+  const OrderedMap<SavedMember> members = index_saved_members(saved);
   std::vector<ParamGroup> restored = groups_;
   for (ParamGroup& group : restored) {
     for (ParamState& state : group.members) {
@@ -182,6 +176,11 @@ void Optimizer::load_state_dict(const Value& saved, const Value& saved_configura
     }
   }
   groups_ = std::move(restored);
+  restore_options(members, saved, saved_configuration);
+}
+
+void Optimizer::restore_options(const OrderedMap<SavedMember>& members, const Value& saved,
+                                const Value& saved_configuration) {
   for (size_t index = 0; index < groups_.size(); ++index) {
     if (groups_[index].members.empty()) continue;
     const SavedMember* first = members.find(groups_[index].members.front().parameter->name);

@@ -57,6 +57,8 @@ class HOOKLINE_API Optimizer {
 
   /// Gives the optimizer its parameters. Each group gains "initial_lr", which schedules start from.
   void set_groups(std::vector<ParamGroup> groups);
+  /// For one that was built around the model's tensors: the groups that it has made of them.
+  virtual std::vector<ParamGroup> own_groups(ParameterTable& /*table*/) { return {}; }
   /// Called by the runner if there are no groups yet. The default makes one group of all parameters.
   virtual void adopt(ParameterTable& table);
 
@@ -88,6 +90,14 @@ class HOOKLINE_API Optimizer {
   /// Changes `weight` in place. It and `grad` are dense and never in half precision. Autograd is off.
   virtual void update(const at::Tensor& weight, const at::Tensor& grad, ParamState& state, const ParamGroup& group) = 0;
 
+  struct SavedMember {
+    size_t group;
+    Value state;
+  };
+
+  /// By our parameters' names. They are matched by name if the file has names, or else in order, as PyTorch does.
+  OrderedMap<SavedMember> index_saved_members(const Value& saved) const;
+  void restore_options(const OrderedMap<SavedMember>& members, const Value& saved, const Value& saved_configuration);
   void restore_options(size_t group, const Value& saved_options, const Value& saved_configuration);
 
  private:

@@ -2,40 +2,16 @@
 
 #include <unordered_map>
 
-#include <torch/nn/modules/batchnorm.h>
-#include <torch/nn/modules/conv.h>
-#include <torch/nn/modules/instancenorm.h>
-#include <torch/nn/modules/normalization.h>
+#include <ATen/ops/empty_like.h>
 
 #include <hookline/core/model.h>
 #include <hookline/optim/precision.h>
-#include <hookline/parallel/placeholder_module.h>
+#include <hookline/parallel/module_kind.h>
 
 namespace hookline {
 namespace {
 
 namespace nn = torch::nn;
-
-template <class... Types>
-bool is_one_of(const nn::Module& module) {
-  return ((module.as<Types>() != nullptr) || ...);
-}
-
-bool is_conv2d(const nn::Module& module) {
-  const auto* placeholder = module.as<PlaceholderModule>();
-  return placeholder != nullptr ? placeholder->is_conv2d : module.as<nn::Conv2d>() != nullptr;
-}
-
-ModuleKind kind_of(const nn::Module& module) {
-  if (const auto* placeholder = module.as<PlaceholderModule>()) return placeholder->kind;
-  if (is_one_of<nn::BatchNorm1d, nn::BatchNorm2d, nn::BatchNorm3d>(module)) return ModuleKind::batch_norm;
-  if (is_one_of<nn::LayerNorm, nn::GroupNorm, nn::InstanceNorm1d, nn::InstanceNorm2d, nn::InstanceNorm3d>(module)) {
-    return ModuleKind::other_norm;
-  }
-  const auto* conv = module.as<nn::Conv2d>();
-  const bool is_depthwise = conv != nullptr && conv->options.in_channels() == conv->options.groups();
-  return is_depthwise ? ModuleKind::depthwise_conv : ModuleKind::other;
-}
 
 template <class Visitor>
 void visit_modules(const nn::Module& module, const std::string& prefix, const Visitor& visit) {
@@ -54,7 +30,7 @@ std::string WeightMismatch::describe() const {
   return join(parts, "; ");
 }
 
-ParameterTable::ParameterTable(Model& model, c10::Device device, bool channels_last) {
+ParameterTable::ParameterTable(Model& model, c10::Device device, bool channels_last) : model_(&model) {
   model.to(device);
   std::unordered_map<const void*, size_t> seen;
   visit_modules(model, "", [&](const nn::Module& module, const std::string& prefix) {
@@ -77,6 +53,25 @@ ParameterTable::ParameterTable(Model& model, c10::Device device, bool channels_l
   });
 }
 
+const TensorMap& ParameterTable::buffers() const {
+  std::optional<TensorMap> now = model_->reassigned_buffers();
+  if (!now) return buffers_;
+  for (const auto& [name, buffer] : buffers_) {
+    if (!now->contains(name)) kinds_.erase(name);
+  }
+  buffers_ = std::move(*now);
+  for (const auto& [name, buffer] : buffers_) {
+    if (!kinds_.contains(name)) kinds_.set(name, ModuleKind::other);
+  }
+  ++reassignments_;
+  return buffers_;
+}
+
+int64_t ParameterTable::reassignments() const {
+  buffers();
+  return reassignments_;
+}
+
 void ParameterTable::apply(const Precision& precision) {
   const auto is_halved = [&](const at::Tensor& tensor, ModuleKind kind) {
     return precision.half_weights && tensor.scalar_type() == at::kFloat &&
@@ -85,10 +80,31 @@ void ParameterTable::apply(const Precision& precision) {
   for (Parameter& parameter : parameters_) {
     if (!is_halved(parameter.value, parameter.kind)) continue;
     parameter.halve(precision.dtype, precision.master_weights);
+    halved_.insert(parameter.name);
   }
-  for (const auto& [name, buffer] : buffers_) {
-    if (is_halved(buffer, kinds_.at(name))) buffer.set_data(buffer.to(precision.dtype));
+  for (const auto& [name, buffer] : buffers()) {
+    if (!is_halved(buffer, kinds_.at(name))) continue;
+    buffer.set_data(buffer.to(precision.dtype));
+    halved_.insert(name);
   }
+}
+
+void ParameterTable::restore_model() {
+  for (const auto& [name, buffer] : buffers()) {
+    if (halved_.contains(name)) buffer.set_data(upcast(buffer.detach()));
+  }
+  for (Parameter& parameter : parameters_) {
+    parameter.clear_grad();
+    const bool is_halved = halved_.contains(parameter.name);
+    if (!is_halved && !parameter.is_sharded()) continue;
+    parameter.update_master();
+    const at::Tensor& value = parameter.value;
+    const at::Tensor full = parameter.full_tensor(parameter.weight().detach().to(value.device()));
+    value.set_data(at::empty_like(value, is_halved ? at::kFloat : value.scalar_type()).copy_(full));
+    parameter.master.reset();
+    parameter.shard_world = nullptr;
+  }
+  halved_.clear();
 }
 
 at::Tensor ParameterTable::find_tensor(std::string_view name) const {
@@ -97,6 +113,7 @@ at::Tensor ParameterTable::find_tensor(std::string_view name) const {
 }
 
 Dict ParameterTable::collect(Completion complete) const {
+  buffers();
   Dict entries;
   for (const auto& [name, kind] : kinds_) {
     if (!index_of_.contains(name)) {
@@ -115,6 +132,7 @@ Dict ParameterTable::state_dict() const { return collect(&Parameter::full_tensor
 Dict ParameterTable::state_dict_for_saving() const { return collect(&Parameter::for_saving); }
 
 WeightMismatch ParameterTable::compare(const Dict& state_dict) const {
+  buffers();
   WeightMismatch mismatch;
   for (const auto& [name, kind] : kinds_) {
     const Value* saved = state_dict.find(name);
@@ -136,6 +154,7 @@ WeightMismatch ParameterTable::compare(const Dict& state_dict) const {
 }
 
 void ParameterTable::load(const Dict& state_dict) {
+  buffers();
   for (const auto& [name, saved] : state_dict) {
     const at::Tensor own = find_tensor(name);
     if (!own.defined() || !saved.is(Value::Kind::tensor) || saved.tensor().sizes() != own.sizes()) continue;

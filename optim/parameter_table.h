@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -42,10 +43,15 @@ class HOOKLINE_API ParameterTable {
   const Parameter* find(std::string_view name) const {
     return index_of_.contains(name) ? &parameters_[index_of_.at(name)] : nullptr;
   }
-  const TensorMap& buffers() const { return buffers_; }
+  const TensorMap& buffers() const;
+  /// It rises whenever the model has put another tensor in the place of a buffer.
+  int64_t reassignments() const;
 
   /// Halves the weights if the precision asks for it. Masters are the fp32 weights themselves.
   void apply(const Precision& precision);
+
+  /// Undoes that and any sharding, so that the model can be used without the table. Every rank must call it.
+  void restore_model();
 
   /// Every parameter and buffer, never in half precision. The tensors are live, not copies. Under FSDP they are
   /// gathered instead, so every rank must call it.
@@ -63,11 +69,16 @@ class HOOKLINE_API ParameterTable {
   /// Undefined if there is no parameter or buffer of this name.
   at::Tensor find_tensor(std::string_view name) const;
 
+  Model* model_;
   std::vector<Parameter> parameters_;
   OrderedMap<size_t> index_of_;
-  TensorMap buffers_;
+  /// Those that `apply` has cast.
+  std::set<std::string> halved_;
+  // These follow the model.
+  mutable TensorMap buffers_;
   /// Every name in PyTorch's order: each module's parameters, then its buffers.
-  OrderedMap<ModuleKind> kinds_;
+  mutable OrderedMap<ModuleKind> kinds_;
+  mutable int64_t reassignments_ = 0;
 };
 
 }  // namespace hookline

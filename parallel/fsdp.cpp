@@ -55,10 +55,11 @@ class Fsdp final : public Strategy, public std::enable_shared_from_this<Fsdp> {
     const BlockLayout layout(model, parameters);
     blocks_ = layout.blocks;
     units_.reserve(layout.members.size());
-    for (const std::vector<Parameter*>& own : layout.members) units_.emplace_back(world, own, options.cpu_offload);
+    for (const std::vector<Parameter*>& own : layout.members) units_.emplace_back(world, own, options);
     for (size_t i = 0; i < blocks_.size(); ++i) {
       blocks_[i]->on_enter = [this, i] { enter(i + 1); };
       blocks_[i]->on_leave = [this] { leave(); };
+      blocks_[i]->gather_all = [this] { gather_parameters(); };
     }
   }
 
@@ -66,7 +67,7 @@ class Fsdp final : public Strategy, public std::enable_shared_from_this<Fsdp> {
   Fsdp& operator=(const Fsdp&) = delete;
 
   ~Fsdp() override {
-    for (const std::shared_ptr<Block>& block : blocks_) block->on_enter = block->on_leave = nullptr;
+    for (const std::shared_ptr<Block>& block : blocks_) block->on_enter = block->on_leave = block->gather_all = nullptr;
   }
 
   std::string describe() const override {
@@ -76,9 +77,12 @@ class Fsdp final : public Strategy, public std::enable_shared_from_this<Fsdp> {
   }
 
   void gather_parameters() override {
-    release_parameters();  // The shards may have changed since they were gathered.
-    hooks_.refresh();
+    if (!recording_) {
+      release_parameters();  // The shards may have changed since they were gathered.
+      hooks_.refresh();
+    }
     is_pinned_ = true;
+    if (recording_) visit_until(units_.size());  // So that no unit is reduced before what follows is undone.
     for (ShardedUnit& unit : units_) unit.gather();
   }
 
@@ -139,6 +143,11 @@ class Fsdp final : public Strategy, public std::enable_shared_from_this<Fsdp> {
   // The forward pass.
 
   void enter(size_t unit) {
+    if (is_in_backward_) {  // Activation checkpointing runs blocks again, perhaps ahead of their visit.
+      const c10::NoGradGuard no_grad;
+      const std::scoped_lock lock(mutex_);
+      return units_[unit].gather();
+    }
     if (!recording_) return;
     visit_until(unit);
     open(unit);

@@ -7,8 +7,11 @@
 namespace hookline {
 
 /// Holds the tensors of a module that exists only in Python, and says what kind it was.
-struct HOOKLINE_API PlaceholderModule final : torch::nn::Module {
+struct HOOKLINE_API PlaceholderModule : torch::nn::Module {
   PlaceholderModule(ModuleKind kind, bool is_conv2d) : kind(kind), is_conv2d(is_conv2d) {}
+
+  /// Of a BatchNorm: sets its momentum, and returns the one before.
+  virtual std::optional<double> exchange_momentum(std::optional<double> momentum) { return momentum; }
 
   ModuleKind kind;
   bool is_conv2d;

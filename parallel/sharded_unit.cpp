@@ -27,12 +27,12 @@ void join_rows(const at::Tensor& rows, const at::Tensor& full) {
 
 }  // namespace
 
-ShardedUnit::ShardedUnit(const World& world, const std::vector<Parameter*>& parameters, bool offloads)
-    : world_(world), offloads_(offloads) {
+ShardedUnit::ShardedUnit(const World& world, const std::vector<Parameter*>& parameters, const ParallelOptions& options)
+    : world_(world), offloads_(options.cpu_offload), compares_all_weights_(options.compares_all_weights) {
   for (Parameter* parameter : parameters) {
     const at::Tensor shard = shard_of(parameter->value.detach(), world.rank(), world.size());
     parameter->master =
-        at::empty(shard.sizes(), shard.options().device(offloads ? at::kCPU : shard.device())).copy_(shard);
+        at::empty(shard.sizes(), shard.options().device(offloads_ ? at::kCPU : shard.device())).copy_(shard);
     parameter->shard_world = &world;
     parameter->value.set_data(
         storage_free_like(parameter->value, parameter->value.scalar_type(), absence_of(parameter->name)));
@@ -93,8 +93,8 @@ void ShardedUnit::release() {
     const Parameter& parameter = *member.parameter;
     // A write through `data()` leaves the version counter alone. Comparing every weight would slow each step, so that
     // is done for those that no optimizer moves, such as a momentum encoder's.
-    const bool may_hide_a_write =
-        !parameter.value.requires_grad() && parameter.master._version() == member.master_version;
+    const bool may_hide_a_write = (compares_all_weights_ || !parameter.value.requires_grad()) &&
+                                  parameter.master._version() == member.master_version;
     if (may_hide_a_write || parameter.value._version() != member.gathered_version ||
         !parameter.value.is_alias_of(member.full))
       copy_changes(parameter.local_shard(parameter.value.detach()).to(parameter.master.device()), parameter.master);

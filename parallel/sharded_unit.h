@@ -5,6 +5,7 @@
 #include <hookline/core/device_copies.h>
 #include <hookline/parallel/groups.h>
 #include <hookline/parallel/parameter.h>
+#include <hookline/parallel/strategy.h>
 
 namespace hookline {
 
@@ -12,7 +13,7 @@ namespace hookline {
 class ShardedUnit {
  public:
   /// Turns the parameters into shards.
-  ShardedUnit(const World& world, const std::vector<Parameter*>& parameters, bool offloads);
+  ShardedUnit(const World& world, const std::vector<Parameter*>& parameters, const ParallelOptions& options);
 
   /// Both do nothing if they have been done since the last `release`.
   void start_gathering();
@@ -54,6 +55,7 @@ class ShardedUnit {
 
   const World& world_;
   bool offloads_;
+  bool compares_all_weights_;
   std::vector<Member> members_;
   bool is_gathered_ = false;
   InFlight gathering_;

@@ -36,6 +36,8 @@ struct ParallelOptions {
   bool sync_bn = false;
   /// Adds the rank to the seed of LibTorch's generators, so that dropout differs between ranks.
   bool diff_seed = false;
+  /// Under FSDP, looks for writes through `data()` in trainable weights too, and not only in frozen ones.
+  bool compares_all_weights = false;
 };
 
 /// Makes every backward pass leave the ranks' mean gradient in the parameter table, whoever starts the pass.
@@ -50,8 +52,8 @@ class HOOKLINE_API Strategy {
   virtual void defer_reduction(bool /*on*/) {}
   /// Call it before the run. Returns false unless this is DDP, which alone has buckets.
   virtual bool set_bucket_size(double /*megabytes*/) { return false; }
-  /// For a hook that uses the model's own tensors under FSDP: gathers them all until the next forward pass begins,
-  /// a backward pass ends, or a checkpoint could be taken. Every rank must call it.
+  /// For a hook or a forward pass that uses the model's tensors outside their blocks under FSDP: gathers them all until
+  /// the next forward pass begins, a backward pass ends, or a checkpoint could be taken. Every rank must call it.
   virtual void gather_parameters() {}
 
   // The runner calls the rest.

@@ -8,10 +8,10 @@
 #include <ATen/ops/batch_norm_compositeimplicitautograd_dispatch.h>
 #include <torch/csrc/autograd/custom_function.h>
 #include <torch/library.h>
-#include <torch/nn/modules/batchnorm.h>
 
 #include <hookline/core/error.h>
 #include <hookline/parallel/groups.h>
+#include <hookline/parallel/module_kind.h>
 
 namespace hookline {
 namespace {
@@ -183,15 +183,14 @@ at::Tensor batch_norm(const at::Tensor& input, const Optional& weight, const Opt
   return output;
 }
 
-template <class BatchNorm>
-void collect_tensors(const nn::Module& module, const std::string& name, std::unordered_set<const void*>& tensors) {
-  const auto* norm = module.as<BatchNorm>();
-  if (norm == nullptr) return;
-  const at::Tensor& known = norm->weight.defined() ? norm->weight : norm->running_mean;
-  if (!known.defined()) {
-    throw ConfigError(name + " cannot be synchronised without a weight or running statistics; give it one of them");
+/// The tensor by which the operator knows a BatchNorm.
+const void* identity_of(const nn::Module& norm, const std::string& name) {
+  for (const auto& tensors : {norm.named_parameters(/*recurse=*/false), norm.named_buffers(/*recurse=*/false)}) {
+    for (const char* key : {"weight", "running_mean"}) {
+      if (tensors.contains(key)) return tensors[key].unsafeGetTensorImpl();
+    }
   }
-  tensors.insert(known.unsafeGetTensorImpl());
+  throw ConfigError(name + " cannot be synchronised without a weight or running statistics; give it one of them");
 }
 
 }  // namespace
@@ -221,11 +220,9 @@ std::shared_ptr<void> synchronize_batch_norms(const World& world, const nn::Modu
   std::vector<const nn::Module*> modules;
   for (const auto& item : model.named_modules("", /*include_self=*/false)) {
     if (!all && dynamic_cast<const Synchronized*>(item.value().get()) == nullptr) continue;
-    const size_t before = tensors.size();
-    collect_tensors<nn::BatchNorm1d>(*item.value(), item.key(), tensors);
-    collect_tensors<nn::BatchNorm2d>(*item.value(), item.key(), tensors);
-    collect_tensors<nn::BatchNorm3d>(*item.value(), item.key(), tensors);
-    if (tensors.size() > before) modules.push_back(item.value().get());
+    if (kind_of(*item.value()) == ModuleKind::batch_norm &&
+        tensors.insert(identity_of(*item.value(), item.key())).second)
+      modules.push_back(item.value().get());
   }
   if (tensors.empty() || !world.is_launched()) return nullptr;
   Interception& current = interception();

@@ -34,6 +34,20 @@ void broadcast_together(const Groups& groups, std::span<const at::Tensor> tensor
   }
 }
 
+template <class Exception>
+std::exception_ptr with_cause(const Exception& outer, const std::exception_ptr& cause) {
+  if (!cause) return std::make_exception_ptr(outer);
+  try {
+    try {
+      std::rethrow_exception(cause);
+    } catch (...) {
+      std::throw_with_nested(outer);
+    }
+  } catch (...) {
+    return std::current_exception();
+  }
+}
+
 std::vector<std::vector<double>> rows_of(const at::Tensor& numbers, int count) {
   const int64_t length = numbers.numel() / count;
   std::vector<std::vector<double>> rows;
@@ -154,8 +168,9 @@ std::exception_ptr World::report_failure(const std::exception_ptr& error) {
     own.is_config_error = false;
   }
   const Failure first = watchdog_->report(own);
-  failure_ = first.is_config_error ? std::make_exception_ptr(ConfigError(first.message))
-                                   : std::make_exception_ptr(Error(first.message));
+  const std::exception_ptr cause = first.rank == rank() ? error : nullptr;
+  failure_ =
+      first.is_config_error ? with_cause(ConfigError(first.message), cause) : with_cause(Error(first.message), cause);
   has_lost_a_rank_ = first.is_lost;
   // The last rank is the least likely to have shared a machine with rank 0.
   surviving_rank_ = !first.is_lost ? first.rank : first.rank == 0 ? size() - 1 : 0;

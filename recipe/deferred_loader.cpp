@@ -11,6 +11,7 @@
 #include <hookline/data/tensor_dataset.h>
 #include <hookline/data/vision/datasets/image_dataset.h>
 #include <hookline/recipe/class_names.h>
+#include <hookline/recipe/host.h>
 #include <hookline/runner/rank_values.h>
 #include <hookline/runner/runner.h>
 
@@ -74,10 +75,22 @@ uint64_t hash_file_names(const Dataset& dataset) {
 
 }  // namespace
 
+void DeferredLoader::open_hosted(HostedDataset& dataset, const Runner& runner, const std::vector<std::string>& known) {
+  const std::vector<std::string> names = dataset.class_names();
+  if (!names.empty() && !known.empty() && names != known)
+    place_.warn(class_differences(names, known), "; its labels are taken as they are");
+  class_names_ = names;
+  samples_ = dataset.size();
+  const bool counts_iters = &known == &class_names_ && !runner.is_epoch_based();
+  loader_ = dataset.make_loader(options_, counts_iters ? std::optional(runner.max_iters()) : std::nullopt);
+  split(runner.rank(), runner.world_size());
+}
+
 void DeferredLoader::open(Runner& runner, const std::vector<std::string>& known) {
   const World& world = runner.world();
   try {
     std::shared_ptr<Dataset> dataset = dataset_();
+    if (auto* hosted = dynamic_cast<HostedDataset*>(dataset.get())) return open_hosted(*hosted, runner, known);
     if (dataset->size() < 1) throw Error("the dataset is empty");
     const std::vector<std::string> names = dataset->class_names();
     const std::vector<int64_t> labels = match_classes(names, known, place_);

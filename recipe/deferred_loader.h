@@ -5,6 +5,7 @@
 
 namespace hookline {
 
+class HostedDataset;
 class Runner;
 
 /// A loader whose dataset is read when `open` is called. Hooks can hold it before then.
@@ -31,10 +32,12 @@ class DeferredLoader final : public Loader {
   void stop() noexcept override { loader_->stop(); }
 
  private:
+  void open_hosted(HostedDataset& dataset, const Runner& runner, const std::vector<std::string>& known);
+
   Builder<Dataset> dataset_;
   LoaderOptions options_;
   Location place_;
-  std::unique_ptr<DataLoader> loader_;
+  std::unique_ptr<Loader> loader_;
   std::vector<std::string> class_names_;
   int64_t samples_ = 0;
   uint64_t labels_hash_ = 0;

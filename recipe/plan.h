@@ -40,6 +40,7 @@ struct Recipe::Plan {
 
   std::string dialect;
   Config config;
+  RecipeOptions asked;
   const Registries* registries = nullptr;
   RunnerOptions runner;
   std::optional<Membership> membership;

@@ -9,21 +9,31 @@
 #include <hookline/core/paths.h>
 #include <hookline/core/scope_exit.h>
 #include <hookline/formats/byte_reader.h>
+#include <hookline/recipe/host.h>
 
 namespace hookline {
 namespace {
 
 namespace fs = std::filesystem;
 
-fs::path locate(const fs::path& given) {
+std::optional<fs::path> find_library(const fs::path& given) {
+  if (given.extension() == ".py") return std::nullopt;
   const std::string name = given.filename();
   for (const std::string& candidate : {name, name + ".so", "lib" + name, "lib" + name + ".so"}) {
     std::error_code ignored;
     if (fs::is_regular_file(given.parent_path() / candidate, ignored))
       return fs::canonical(given.parent_path() / candidate);
   }
+  return std::nullopt;
+}
+
+fs::path locate(const fs::path& given) {
+  if (const std::optional<fs::path> found = find_library(given)) return *found;
+  constexpr const char* kWithPython = "run this command as python -m hookline";
+  if (given.extension() == ".py") throw Error(concat(given.string(), " is Python; ", kWithPython));
   throw Error(concat("the plugin ", fs::absolute(given).lexically_normal().string(),
-                     " does not exist; build it with hookline_add_plugin, or correct the path"));
+                     " does not exist; build it with hookline_add_plugin, or correct the path",
+                     given.extension() == ".so" ? "" : concat("; for a Python module, ", kWithPython)));
 }
 
 /// The contents of the segments that the loader would map. Reading them proves that they are in the file: the loader
@@ -81,9 +91,7 @@ void register_types(const fs::path& file, Registries& registries) {
   reinterpret_cast<void (*)(Registries&)>(entry)(registries);
 }
 
-}  // namespace
-
-void load_plugin(const fs::path& file, Registries& registries) {
+void load_library(const fs::path& file, Registries& registries) {
   std::string context;
   try {
     const fs::path found = locate(file);
@@ -96,6 +104,19 @@ void load_plugin(const fs::path& file, Registries& registries) {
   }
 }
 
+void import_entry(const fs::path& name, const fs::path& folder, Registries& registries) {
+  RegistryContext& context = registries.context;
+  if (context.host == nullptr || name.extension() == ".so" || find_library(folder / name))
+    return load_library(folder / name, registries);
+  const std::string module = context.host->import_module(name, folder);
+  if (std::ranges::count(context.modules, module) == 0) context.modules.push_back(module);
+  context.host->add_types(registries);
+}
+
+}  // namespace
+
+void load_plugin(const fs::path& file, Registries& registries) { import_entry(file, {}, registries); }
+
 void load_custom_imports(const Config& config, Registries& registries) {
   const std::optional<Config> imports = config.get_optional<Config>("custom_imports");
   if (!imports) return;
@@ -104,9 +125,9 @@ void load_custom_imports(const Config& config, Registries& registries) {
   const auto entries = is_dict ? imports->get<std::vector<Config>>("imports") : imports->as<std::vector<Config>>();
   imports->reject_unread("custom_imports");
   for (const Config& entry : entries) {
-    const fs::path file = entry.file().parent_path() / as_path(entry);
+    const std::string name = as_path(entry);
     try {
-      load_plugin(file, registries);
+      import_entry(name, entry.file().parent_path(), registries);
     } catch (const ConfigError& error) {
       if (!may_fail) entry.fail(error.what());
       entry.locate().warn(error.what());

@@ -25,9 +25,14 @@ constexpr const char* kConverter =
 constexpr size_t kMostBytes = size_t{8} << 20U;
 constexpr int kBadRecipe = 2;
 
+std::string& python_program() {
+  static std::string program = "python3";
+  return program;
+}
+
 pid_t start_converter(const std::filesystem::path& file, bool adds_notes, int output) {
   // A module in the working folder must not stand in for one of the standard library's.
-  std::array<std::string, 5> words{"python3", "-c",
+  std::array<std::string, 5> words{python_program(), "-c",
                                    "import sys; sys.path[:] = filter(None, sys.path); exec(sys.argv.pop())", file,
                                    adds_notes ? "notes" : ""};
   std::string script = kConverter;
@@ -97,6 +102,8 @@ std::string run_converter(const std::filesystem::path& file, bool adds_notes) {
 }
 
 }  // namespace
+
+void set_python(const std::string& program) { python_program() = program; }
 
 std::string convert_recipe(const std::filesystem::path& file) { return run_converter(file, /*adds_notes=*/false); }
 

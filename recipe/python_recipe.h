@@ -7,6 +7,9 @@
 
 namespace hookline {
 
+/// The program that runs Python recipes. The default is the python3 on PATH.
+HOOKLINE_API void set_python(const std::string& program);
+
 /// Runs a Python recipe with python3, and returns its values as JSON. Throws a ConfigError.
 HOOKLINE_API std::string convert_recipe(const std::filesystem::path& file);
 

@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include <ATen/CPUGeneratorImpl.h>
 #include <ATen/Context.h>
 
 #include <hookline/core/config/notes.h>
@@ -10,9 +11,11 @@
 #include <hookline/hooks/eval_hook.h>
 #include <hookline/hooks/optimizer_hook.h>
 #include <hookline/optim/grouping.h>
+#include <hookline/recipe/host.h>
 #include <hookline/recipe/plan.h>
 #include <hookline/recipe/plugins.h>
 #include <hookline/recipe/resolved_config.h>
+#include <hookline/runner/random_state.h>
 
 namespace hookline {
 namespace {
@@ -45,15 +48,19 @@ void refuse_summed_losses(const Value& options, const Config& settings) {
   }
 }
 
-RunnerOptions read_runner_options(const Config& config) {
+RunnerOptions read_runner_options(const Config& config, const RecipeOptions& given) {
   const std::optional<int64_t> seed = config.get_optional<int64_t>("seed");
   config.require(seed.value_or(0) >= 0, "seed", "must not be negative");
+  const uint64_t unchosen =
+      given.is_embedded ? at::detail::getDefaultCPUGenerator().current_seed() : std::random_device()();
   const std::string name = config.file().empty() ? "run" : config.file().stem().string();
   RunnerOptions options{.work_dir = get_optional_path(config, "work_dir").value_or("work_dirs/" + name),
                         .device = config.get_optional<std::string>("device").value_or("auto"),
-                        .seed = seed ? *seed : std::random_device()() % (1U << 31U),
+                        .seed = seed ? *seed : unchosen % (1U << 31U),
                         .channels_last = config.get_optional<bool>("channels_last"),
-                        .micro_batch = read_micro_batch(config)};
+                        .keep_freed_memory = given.keep_freed_memory,
+                        .micro_batch = read_micro_batch(config),
+                        .restores_model = given.is_embedded};
   config.require(!options.work_dir.empty(), "work_dir", "must name a folder");
   return options;
 }
@@ -223,15 +230,18 @@ Recipe::Recipe(const Config& config, Registries& registries, const RecipeOptions
   attempt([&] { load_custom_imports(settings, registries); });
   c10::Device device = at::kCPU;
   attempt([&] {
-    plan.runner = read_runner_options(settings);
-    plan.runner.keep_freed_memory = options.keep_freed_memory;
+    plan.runner = read_runner_options(settings, options);
     device = check_device(settings, plan.runner.device, member.local_rank);
   });
   const uint64_t seed = plan.runner.seed.value_or(0);
-  at::manual_seed(seed);  // Now, since a plugin's model may draw its weights as soon as its options are read.
+  plan.asked = options;
+  if (Host* host = registries.context.host) plan.runner.generators = host->generators();
+  // Now, since a plugin's model may draw its weights as soon as its options are read.
+  if (!options.is_embedded || settings.has("seed")) RandomState{at::kCPU, plan.runner.generators}.seed(seed);
   attempt([&] {
     plan.is_deterministic = settings.get("deterministic", false);
-    plan.benchmarks_cudnn = settings.get("cudnn_benchmark", false);
+    plan.benchmarks_cudnn =
+        settings.get("cudnn_benchmark", options.is_embedded && at::globalContext().benchmarkCuDNN());
     plan.is_on_gpu = device.is_cuda();
     plan.allows_tf32 = settings.get_optional<bool>("allow_tf32");
     if (plan.allows_tf32 && !plan.is_on_gpu) settings.locate("allow_tf32").warn("has no effect on a CPU");
@@ -250,6 +260,7 @@ Recipe::Recipe(const Config& config, Registries& registries, const RecipeOptions
   plan.world = spec.world;
   plan.world.device = plan.runner.device;
   plan.runner.parallel = spec.parallel;
+  plan.runner.parallel.compares_all_weights = registries.context.host != nullptr;  // Python code is fond of `.data`.
   explain_parallelism(settings, spec, plan.membership.has_value(), device);
   if (const auto [size, is_auto] = plan.runner.micro_batch; spec.model && (is_auto || size > 0))
     attempt([&] { refuse_summed_losses(spec.model->peek(), settings); });
@@ -258,8 +269,12 @@ Recipe::Recipe(const Config& config, Registries& registries, const RecipeOptions
   options.tests ? plan.read_tests(spec, registries) : plan.read_components(spec, registries);
 
   for (const auto& [key, nearest] : settings.unread_keys()) {
-    if (!options.tests && !nearest.empty() && !key.ends_with("_pipeline"))
-      config.locate(key).warn("is not used; did you mean ", in_quotes(nearest), "?");
+    const std::string hint = nearest.empty() ? "" : concat("; did you mean ", in_quotes(nearest), "?");
+    if (options.is_from_keywords && problems.messages().empty()) {
+      attempt([&, &name = key] { config.locate(name).fail("is no keyword, or none that this run can use", hint); });
+    } else if (!options.tests && !nearest.empty() && !key.ends_with("_pipeline")) {
+      config.locate(key).warn("is not used", hint);
+    }
   }
   warn_of_late_variables(config);
   if (!problems.messages().empty()) throw ConfigErrors(problems);

@@ -21,6 +21,11 @@ struct RecipeOptions {
   Launcher launcher = Launcher::none;
   /// As in RunnerOptions.
   bool keep_freed_memory = false;
+  /// For a program that goes on after the run: without a `seed` the generators go on as they are, the model gets its
+  /// weights back, and a second SIGINT goes to the program's own handler.
+  bool is_embedded = false;
+  /// The config is a call's keywords. They are no helper variables, so one that nothing reads is an error.
+  bool is_from_keywords = false;
 };
 
 struct Prediction {

@@ -35,7 +35,8 @@ void set_option(Dict& config, const char* section, const char* key, const Value&
 Value resolve_config(const Config& config, const RecipeSpec& spec, const TranslationOptions& options, uint64_t seed) {
   Dict resolved = config.peek().dict();
   resolved.erase(kWrittenBy);
-  const std::vector<std::string>& plugins = options.registries->context.plugins;
+  std::vector<std::string> plugins = options.registries->context.plugins;
+  std::ranges::copy(options.registries->context.modules, std::back_inserter(plugins));
   if (!plugins.empty()) resolved.set("custom_imports", Dict{{"imports", List(plugins.begin(), plugins.end())}});
   resolved.set("seed", seed);
   if (!options.evaluates) resolved.set("no_validate", true);

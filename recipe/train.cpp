@@ -8,6 +8,7 @@
 #include <hookline/hooks/signal_hook.h>
 #include <hookline/optim/grouping.h>
 #include <hookline/recipe/fingerprints.h>
+#include <hookline/recipe/host.h>
 #include <hookline/recipe/plan.h>
 #include <hookline/recipe/resolved_config.h>
 #include <hookline/runner/rank_values.h>
@@ -34,6 +35,8 @@ void Recipe::Plan::in_world(const std::function<void(const RunnerOptions&)>& wor
   options.world = membership ? std::make_shared<World>(*membership, world) : std::make_shared<World>();
   try {
     require_same(*options.world, Dict{{"seed", config.peek().get("seed")}}, "config");
+    Host* host = registries->context.host;
+    const std::shared_ptr<void> joined = host != nullptr ? host->join(*options.world) : nullptr;
     work(options);
   } catch (...) {
     std::rethrow_exception(options.world->report_failure(std::current_exception()));
@@ -83,8 +86,9 @@ std::unique_ptr<Runner> Recipe::Plan::build(const RunnerOptions& options) const 
     const std::vector<Parameter*> parameters = parameters_of(*built, name, place);
     ParamGroup all{.options = optimizer->defaults()};
     for (Parameter* parameter : parameters) all.members.push_back({parameter});
-    std::vector<ParamGroup> groups =
-        grouping ? grouping->split(parameters, all.options, built->model()) : std::vector{all};
+    std::vector<ParamGroup> groups = optimizer->own_groups(built->parameters());
+    if (grouping && !groups.empty()) place.fail("has its groups already; remove the constructor and its options");
+    if (groups.empty()) groups = grouping ? grouping->split(parameters, all.options, built->model()) : std::vector{all};
     for (ParamGroup& group : groups) group.set_lr(group.lr() * lr_factor);
     optimizer->set_groups(std::move(groups));
     built->add_optimizer(optimizer, name);
@@ -96,12 +100,14 @@ std::unique_ptr<Runner> Recipe::Plan::build(const RunnerOptions& options) const 
 int Recipe::run(const RunnerOptions& options, const std::function<void(Runner&)>& prepare) const {
   const Plan& plan = *plan_;
   // Declared first, so that signals stay caught until the runner has finished writing.
-  const auto signals = std::make_shared<SignalHook>();
+  const auto signals = std::make_shared<SignalHook>(/*chains_sigint=*/plan.asked.is_embedded);
   const std::unique_ptr<Runner> built = plan.build(options);
   Runner& runner = *built;
   add_fingerprints(runner, plan.loaders, plan.registries->context.plugins);
   runner.register_hook(signals);
-  runner.register_hook(std::make_shared<ResolvedConfigHook>(plan.config));
+  if (!plan.asked.is_from_keywords) runner.register_hook(std::make_shared<ResolvedConfigHook>(plan.config));
+  Host* host = plan.registries->context.host;
+  const std::shared_ptr<void> attached = host != nullptr ? host->attach(runner) : nullptr;
   if (prepare) prepare(runner);
 
   const bool has_resumed = plan.auto_resumes && runner.auto_resume();

@@ -6,7 +6,6 @@
 #include <hookline/core/torch_errors.h>
 #include <hookline/parallel/constant_loss.h>
 #include <hookline/parallel/groups.h>
-#include <hookline/runner/random_state.h>
 
 namespace hookline {
 namespace {
@@ -47,6 +46,8 @@ Batch slice_of(const Batch& batch, int64_t index, int64_t count) {
   const int64_t samples = count_samples(batch);
   const int64_t begin = samples * index / count;
   const int64_t end = samples * (index + 1) / count;
+  if (const auto* own = std::any_cast<std::shared_ptr<Splittable>>(&batch.payload))
+    return (*own)->slice(batch, begin, end);
   constexpr const char* kRemedy = "; remove micro_batch, and lower the batch size and raise update_interval instead";
   for (auto& [name, field] : slice) {
     if (field.dim() == 0) continue;
@@ -73,7 +74,7 @@ void MicroBatches::compute_losses() {
     most = std::max<int64_t>(most, std::lround(of_rank[0]));
     fewest = std::clamp<int64_t>(std::lround(of_rank[0]), 1, fewest);
   }
-  const Value random_state = options_.is_auto ? save_random_state(model_.device()) : Dict();
+  const Value random_state = options_.is_auto ? model_.random_state().save() : Dict();
   if (options_.is_auto) statistics_.remember();
 
   std::optional<Outputs> joint;
@@ -104,7 +105,7 @@ void MicroBatches::compute_losses() {
       progress_.micro_batch = std::max<int64_t>((largest + 1) / 2, 1);
       for (Parameter& parameter : model_.parameters()) parameter.clear_grad();
       statistics_.restore();
-      restore_random_state(random_state, model_.device());
+      model_.random_state().restore(random_state);
     }
     gradients = take_gradients(model_.parameters());
   }

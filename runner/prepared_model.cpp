@@ -26,6 +26,7 @@ PreparedModel::PreparedModel(std::shared_ptr<Model> model, const RunnerOptions& 
     : world_(world),
       parallel_(options.parallel),
       device_(resolve_device(options.device, world.local_rank())),
+      random_state_{device_, options.generators},
       module_(std::move(model)),
       is_channels_last_(options.channels_last.value_or(module_->prefers_channels_last())),
       parameters_(*module_, device_, is_channels_last_) {}
@@ -42,6 +43,12 @@ void PreparedModel::distribute() {
   broadcast_buffers();
   synchronized_norms_ = synchronize_batch_norms(world_, *module_, parallel_.sync_bn);
   strategy_ = is_sharded() ? make_fsdp(world_, *module_, all, parallel_) : make_ddp(world_, all, parallel_);
+}
+
+void PreparedModel::restore(bool has_failed) {
+  if (has_failed && is_sharded()) return;
+  strategy_->release_parameters();
+  parameters_.restore_model();
 }
 
 void PreparedModel::broadcast_buffers() const {

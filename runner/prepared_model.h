@@ -3,7 +3,7 @@
 #include <hookline/core/model.h>
 #include <hookline/optim/optimizer.h>
 #include <hookline/optim/precision.h>
-#include <hookline/runner/runner.h>
+#include <hookline/runner/random_state.h>
 
 namespace hookline {
 
@@ -14,12 +14,15 @@ class PreparedModel {
 
   /// Checks that the ranks have one model, gives them all rank 0's weights, and starts DDP or FSDP.
   void distribute();
+  /// See RunnerOptions::restores_model.
+  void restore(bool has_failed);
   void broadcast_buffers() const;
   void set_precision(const Precision& precision);
   void add_optimizer(std::shared_ptr<Optimizer> optimizer, const std::string& name);
 
   Model& module() const { return *module_; }
   c10::Device device() const { return device_; }
+  const RandomState& random_state() const { return random_state_; }
   bool is_channels_last() const { return is_channels_last_; }
   bool is_sharded() const { return world_.is_launched() && parallel_.sharding != Sharding::none; }
   const ParallelOptions& parallel() const { return parallel_; }
@@ -36,6 +39,7 @@ class PreparedModel {
   const World& world_;
   ParallelOptions parallel_;
   c10::Device device_;
+  RandomState random_state_;
   std::shared_ptr<Model> module_;
   bool is_channels_last_;
   ParameterTable parameters_;

@@ -1,9 +1,6 @@
 #include <hookline/runner/ranks.h>
 
-#include <ATen/Context.h>
-
 #include <hookline/core/version.h>
-#include <hookline/runner/random_state.h>
 #include <hookline/runner/rank_values.h>
 
 namespace hookline {
@@ -23,12 +20,12 @@ void require_same_options(const World& world, const RunnerOptions& options, c10:
                "set-up");
 }
 
-uint64_t share_random_state(const World& world, uint64_t seed, bool diff_seed) {
+uint64_t share_random_state(const World& world, const RandomState& random, uint64_t seed, bool diff_seed) {
   seed = std::stoull(world.broadcast(std::to_string(seed)));
-  const at::Tensor generator = save_random_state(at::kCPU).at("cpu").tensor();
-  world.broadcast({generator});
-  if (world.rank() != 0) at::manual_seed(seed + (diff_seed ? world.rank() : 0));
-  if (!diff_seed) restore_random_state(Dict{{"cpu", generator}}, at::kCPU);
+  const RandomState on_host{at::kCPU, random.others};
+  const Value of_rank_0 = all_gather_values(world, world.rank() == 0 ? Value(on_host.save()) : Value()).front();
+  if (world.rank() != 0) random.seed(seed + (diff_seed ? world.rank() : 0));
+  if (!diff_seed) on_host.restore(of_rank_0);
   return seed;
 }
 

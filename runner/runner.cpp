@@ -68,11 +68,19 @@ Runner::Runner(std::shared_ptr<Model> model, RunnerOptions options) {
   if (!world().is_launched()) return;
   if (rank() != 0) set_log_level(LogLevel::error);
   require_same_options(world(), impl_->options, device());
-  impl_->state.seed = share_random_state(world(), seed(), impl_->options.parallel.diff_seed);
+  impl_->state.seed =
+      share_random_state(world(), impl_->model.random_state(), seed(), impl_->options.parallel.diff_seed);
   impl_->model.distribute();
 }
 
-Runner::~Runner() = default;
+Runner::~Runner() {
+  if (!impl_->options.restores_model) return;
+  try {
+    impl_->model.restore(/*has_failed=*/std::uncaught_exceptions() > 0 || error());
+  } catch (...) {
+    log_warning("The model could not be given its weights back: ", message_of(std::current_exception()));
+  }
+}
 
 void Runner::add_optimizer(std::shared_ptr<Optimizer> optimizer, const std::string& name) {
   impl_->model.add_optimizer(std::move(optimizer), name);

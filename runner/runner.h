@@ -50,6 +50,17 @@ struct MicroBatch {
   bool is_auto = false;
 };
 
+/// Random number generators beside LibTorch's, such as Python's. They are seeded, saved and restored along with those.
+class HOOKLINE_API Generators {
+ public:
+  virtual ~Generators() = default;
+
+  virtual void seed(uint64_t seed) = 0;
+  /// It is asked for before every iteration.
+  virtual Value get_state() const = 0;
+  virtual void set_state(const Value& state) = 0;
+};
+
 struct RunnerOptions {
   RunLength length;
   /// For logs and checkpoints. Without one, nothing is written.
@@ -69,6 +80,10 @@ struct RunnerOptions {
   std::shared_ptr<World> world = {};
   ParallelOptions parallel = {};
   MicroBatch micro_batch = {};
+  std::shared_ptr<Generators> generators = {};
+  /// When the runner ends, the model gets its weights back in their own precision, and in full. After a failure, shards
+  /// cannot be gathered.
+  bool restores_model = false;
 };
 
 enum class MissingWeights : uint8_t { warn, refuse };

@@ -65,6 +65,8 @@ use_environment() {
   export PATH=$1/bin:$PATH
   cmake_options+=("-DCMAKE_CXX_COMPILER=$2" "-DLibTorch_ROOT=${HOOKLINE_LIBTORCH:-$3}"
     "-DHOOKLINE_TEST_PYTHON=${HOOKLINE_PYTHON:-$1/bin/python}")
+  # A LibTorch of the user's own need not come with a Python.
+  [ -n "${HOOKLINE_LIBTORCH:-}" ] || cmake_options+=(-DHOOKLINE_PYTHON_PACKAGE=ON "-DPython_EXECUTABLE=$1/bin/python")
   [ "$cuda" != OFF ] || return 0
   choose_nvcc "$1" "$2" "${HOOKLINE_LIBTORCH:-$3}"
   cmake_options+=("-DCMAKE_CUDA_COMPILER=$nvcc" "-DCMAKE_CUDA_HOST_COMPILER=$2")
@@ -101,7 +103,7 @@ use_conda() {
 use_debian() {
   local venv=$toolchain/venv
   local packages=(numpy safetensors packaging 'cmake>=3.25' 'clang-format==22.*' 'clang-tidy==22.*' ruff mypy)
-  install_debian_packages g++ ninja-build ccache git python3-venv shellcheck "${debian_libraries[@]}"
+  install_debian_packages g++ ninja-build ccache git python3-dev python3-venv shellcheck "${debian_libraries[@]}"
   if ! is_recorded "$venv/.packages" "$wanted_torch" "${packages[@]}"; then
     /usr/bin/python3 -m venv --clear "$venv"
     install_wheels "$venv" "${packages[@]}"

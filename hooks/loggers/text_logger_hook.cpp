@@ -78,7 +78,7 @@ std::string TextLoggerHook::training_line(const Runner& runner, const LogRecord&
 void TextLoggerHook::log(Runner& runner, const LogRecord& record) {
   write_json(to_json_line(record));
   if (record.mode == Mode::val) return log_info(validation_line(record));
-  (has_bar_ ? log_to_files : log_line)(LogLevel::info, training_line(runner, record));
+  (has_bar_ && hides_lines_behind_status() ? log_to_files : log_line)(LogLevel::info, training_line(runner, record));
 }
 
 void TextLoggerHook::after_train_iter(Runner& runner) {

@@ -74,7 +74,7 @@ struct TranslationOptions {
 };
 
 /// "mmcv", "easycv" or "mmengine".
-std::string detect_dialect(const Config& config);
+HOOKLINE_API std::string detect_dialect(const Config& config);
 /// A view with the seed, the device and the like at the top level, wherever the dialect keeps them.
 Config lift_settings(const Config& config, const std::string& dialect);
 /// Translates the training sections of that view.

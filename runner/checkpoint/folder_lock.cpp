@@ -33,6 +33,9 @@ FolderLock::FolderLock(const std::filesystem::path& folder) {
   }
 }
 
-FolderLock::~FolderLock() { close(descriptor_); }
+FolderLock::~FolderLock() {
+  flock(descriptor_, LOCK_UN);  // A forked child may still have the descriptor.
+  close(descriptor_);
+}
 
 }  // namespace hookline

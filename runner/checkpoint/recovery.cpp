@@ -2,7 +2,6 @@
 
 #include <ranges>
 
-#include <hookline/runner/random_state.h>
 #include <hookline/runner/ranks.h>
 
 namespace hookline {
@@ -10,7 +9,7 @@ namespace {
 
 /// Not those to BatchNorm's statistics, which the optimizer hook undoes.
 int64_t count_buffer_writes(const ParameterTable& parameters) {
-  int64_t writes = 0;
+  int64_t writes = parameters.reassignments() << 32U;  // A new tensor counts its versions from 0.
   for (const auto& [name, buffer] : parameters.buffers()) {
     if (!name.ends_with("running_mean") && !name.ends_with("running_var") && !name.ends_with("num_batches_tracked"))
       writes += buffer._version();
@@ -56,7 +55,7 @@ int64_t Recovery::count_writes() const {
 void Recovery::mark_safe_point() {
   if (runner_.checkpoint_dir().empty()) return;
   safe_point_ = {.progress = state_.progress,
-                 .random_state = save_random_state(model_.device()),
+                 .random_state = model_.random_state().save(),
                  .writes = count_writes() + count_buffer_writes(model_.parameters()),
                  .gradients = fingerprint_gradients(model_.parameters())};
 }
@@ -124,7 +123,7 @@ void Recovery::go_back_to(const SafePoint& point) {
   if (is_at_safe_point_) return;
   saver_.drop_requests();
   state_.progress = point.progress;
-  restore_random_state(point.random_state, model_.device());
+  model_.random_state().restore(point.random_state);
   if (count_writes() + count_buffer_writes(model_.parameters()) != point.writes)
     failure_.inexact.emplace_back("some weights or buffers had already changed in the step that failed");
   if (fingerprint_gradients(model_.parameters()) == point.gradients) return;

@@ -2,14 +2,12 @@
 
 #include <charconv>
 
-#include <ATen/Context.h>
 #include <ATen/TensorOperators.h>
 
 #include <hookline/core/random.h>
 #include <hookline/core/scope_exit.h>
 #include <hookline/runner/checkpoint/ancestry.h>
 #include <hookline/runner/checkpoint/weight_loader.h>
-#include <hookline/runner/random_state.h>
 #include <hookline/runner/rank_values.h>
 
 namespace hookline {
@@ -42,7 +40,7 @@ ResumedFrom remember(const Checkpoint& loaded, const Value& own, const fs::path&
   const Value meta = loaded.meta;
   std::error_code ignored;
   return {.file = fs::is_symlink(file, ignored) ? fs::proximate(file) : file,
-          .own = without_keys(own, {"hooks", "gradients", "random", "ranks"}),
+          .own = without_keys(own, {"hooks", "gradients", "random", "ranks", "extra_state"}),
           .classes = meta.get("CLASSES").is_null() ? meta.get("dataset_meta").get("classes") : meta.get("CLASSES"),
           .had_loss_scaler = !meta.get("fp16").is_null() || !loaded.optimizer.get("loss_scaler").is_null(),
           .is_exact = !own.is_null() && own.get("inexact").is_null() && !loaded.optimizer.is_null()};
@@ -135,7 +133,7 @@ void CheckpointResumer::finish() {
   for (const auto& [id, state] : std::exchange(unclaimed_states_, {}))
     log_warning("The checkpoint has a state for ", id, ", and this run has no such hook");
   hook_tensors_.forget();
-  restore_random_state(random_state_, model_.device());
+  model_.random_state().restore(random_state_);
 }
 
 void CheckpointResumer::resume(Checkpoint loaded, const fs::path& file) {
@@ -143,6 +141,7 @@ void CheckpointResumer::resume(Checkpoint loaded, const fs::path& file) {
   try {
     check_format(loaded, own);
     require_same(world_, Dict{{"saved_at", own.get("saved_at")}}, "checkpoint");
+    if (const Value& extra = own.get("extra_state"); !extra.is_null()) model_.module().set_extra_state(extra);
     if (const WeightMismatch mismatch = compare_weights(model_.parameters(), loaded.state_dict); !mismatch.empty()) {
       throw Error(concat("it belongs to another model (", mismatch.describe(), "); use --load-from to take what fits"));
     }
@@ -204,7 +203,7 @@ void CheckpointResumer::restore_rank(const Value& own) {
   if (!is_same_job) {
     if (model_.parallel().diff_seed && world_.rank() != 0) {
       random_state_ = nullptr;
-      at::manual_seed(Random(state_.seed, state_.progress.iter, world_.rank())());
+      model_.random_state().seed(Random(state_.seed, state_.progress.iter, world_.rank())());
     }
     for (const std::string& id : unclaimed_states_.keys()) {
       if (part_of_rank(own, 1).get(id).is_null()) continue;
@@ -222,6 +221,7 @@ void CheckpointResumer::restore_rank(const Value& own) {
   }
   const Value& of_runner = part.get(kRunnerId);
   if (!of_runner.get("random").is_null()) random_state_ = of_runner.at("random");
+  if (!of_runner.get("extra_state").is_null()) model_.module().set_extra_state(of_runner.at("extra_state"));
   if (!of_runner.get("buffers").is_null()) model_.parameters().load(of_runner.at("buffers").dict());
 }
 

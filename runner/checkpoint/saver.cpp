@@ -6,7 +6,6 @@
 #include <hookline/formats/atomic_file.h>
 #include <hookline/runner/checkpoint/ancestry.h>
 #include <hookline/runner/checkpoint/hook_tensors.h>
-#include <hookline/runner/random_state.h>
 
 namespace hookline {
 
@@ -78,7 +77,9 @@ void CheckpointSaver::save(CheckpointWriter& writer, RunFailure& failure) {
   Dict own = checkpoint.other.at("hookline").dict();
   own.set("hook_tensors", describe_hook_tensors(hooks, model_.parameters()));
   own.set("hooks", hooks);
-  own.set("random", save_random_state(model_.device()));
+  own.set("random", model_.random_state().save());
+  const Value extra_state = model_.module().get_extra_state();
+  if (!extra_state.is_null()) own.set("extra_state", extra_state);
   if (failure.error && !failure.inexact.empty()) {
     own.set("inexact", join(failure.inexact, "; "));
     // It neither replaces an exact checkpoint nor causes one to be deleted.
@@ -99,7 +100,10 @@ void CheckpointSaver::save(CheckpointWriter& writer, RunFailure& failure) {
   for (const std::string& name : model_.parameters().buffers().keys()) {
     if (checkpoint.state_dict.contains(name)) buffers.set(name, checkpoint.state_dict.at(name));
   }
-  hooks.set(kRunnerId, Dict{{"random", own.at("random")}, {"gradients", own.at("gradients")}, {"buffers", buffers}});
+  hooks.set(kRunnerId, Dict{{"random", own.at("random")},
+                            {"gradients", own.at("gradients")},
+                            {"buffers", buffers},
+                            {"extra_state", extra_state}});
   writer.submit(checkpoint, hooks, std::exchange(requests_, {}));
 }
 

@@ -32,7 +32,7 @@ CLI::Option* add_switch(CLI::App& command, Arguments& arguments, const std::stri
 }
 
 void add_plugin_flag(CLI::App& command, Arguments& arguments) {
-  command.add_option("--plugin", arguments.plugins, "Load a plugin; may be repeated")
+  command.add_option("--plugin", arguments.plugins, "Load a plugin, or under Python a module; may be repeated")
       ->type_name("FILE")
       ->allow_extra_args(false);
 }
@@ -126,11 +126,11 @@ void expand_paths(Arguments& arguments) {
 
 }  // namespace
 
-std::variant<Arguments, int> parse_arguments(int argc, char** argv) {
+std::variant<Arguments, int> parse_arguments(const std::vector<std::string>& words) {
   CLI::App app("Trains models as mmcv, EasyCV and mmengine do, on LibTorch.", "hookline");
   app.set_version_flag("--version", hookline::describe_build);
   app.require_subcommand(1);
-  Arguments arguments{.command_line = {argv, argv + argc}};
+  Arguments arguments;
   CLI::App* train_command = app.add_subcommand("train", "Train a config");
   add_train_flags(*train_command, arguments);
   CLI::App* test_command = app.add_subcommand("test", "Measure a checkpoint on the config's test data");
@@ -161,7 +161,7 @@ std::variant<Arguments, int> parse_arguments(int argc, char** argv) {
   list_command->add_option("kind", arguments.kind, "Such as hooks, models or optimizers");
   add_plugin_flag(*list_command, arguments);
   try {
-    app.parse(argc, argv);
+    app.parse(std::vector(words.rbegin(), words.rend()));
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kBadUsage;
   }

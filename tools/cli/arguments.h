@@ -26,7 +26,8 @@ struct Arguments {
   bool builds = false;
   int ranks = 0;
   std::vector<std::string> command_line;
+  hookline::Host* host = nullptr;
 };
 
 /// Returns an exit status instead if it has printed the help, the version or a fault.
-std::variant<Arguments, int> parse_arguments(int argc, char** argv);
+std::variant<Arguments, int> parse_arguments(const std::vector<std::string>& words);

@@ -1,0 +1,167 @@
+"""Python's side of one run: it builds the components that the engine asks for, and undoes what they leave behind."""
+
+from __future__ import annotations
+
+import functools
+import traceback
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import torch.distributed as dist
+from torch import nn, optim
+
+from hookline import _C
+from hookline._data import Batches, DatasetAdapter, Loader, adapt_loader
+from hookline._imports import import_module
+from hookline._loader import MapLoader
+from hookline._module import ModuleAdapter
+from hookline._objects import Objects
+from hookline._optimizer import OptimizerAdapter
+from hookline._order import SamplerOrder
+from hookline._workers import keeping_sigchld_handler
+from hookline.distributed import as_default_group, without_nested_backward
+from hookline.errors import ConfigError, Error
+from hookline.hooks import Hook, _BuiltinHook
+from hookline.metrics import adapt_metric
+from hookline.registry import REGISTRIES, Entry
+
+if TYPE_CHECKING:
+    from hookline.runner import Runner
+
+
+def torch_optimizers() -> dict[str, Callable[..., Any]]:
+    """Those that the engine lacks."""
+    builtin = _C.builtin_types("optimizer")
+    found = {name: member for name, member in vars(optim).items() if isinstance(member, type) and name not in builtin}
+    return {name: member for name, member in found.items() if optim.Optimizer in member.__mro__[1:]}
+
+
+class SamplerState(Hook):
+    """Carries the training loader's order into checkpoints."""
+
+    def __init__(self, order: SamplerOrder) -> None:
+        self._order = order
+
+    def state_dict(self) -> Mapping[str, Any]:
+        return self._order.state_dict()
+
+    def load_state_dict(self, state: Any) -> None:
+        self._order.load_state_dict(state)
+
+
+class Host:
+    def __init__(self, runner: Runner) -> None:
+        self.runner = runner
+        self.objects = Objects()
+        self._cleanup, self._job = ExitStack(), ExitStack()
+        self._module: ModuleAdapter | None = None
+        # That of training first.
+        self._loaders: list[Loader] = []
+        self._evaluated: dict[int, tuple[Any, Loader]] = {}
+
+    def __enter__(self) -> Host:
+        if self.runner._host:
+            raise Error("this runner is running already")
+        self.runner._host = self
+        self._cleanup.callback(setattr, self.runner, "_host", None)
+        self._cleanup.enter_context(keeping_sigchld_handler())
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    # Types.
+
+    def entries(self, kind: str) -> dict[str, Entry]:
+        factories = (torch_optimizers() if kind == "optimizer" else {}) | REGISTRIES[kind].factories
+        factories |= {name: factory for (its, name), factory in self.objects.factories.items() if its == kind}
+        instances = {name: instance for (its, name), instance in self.objects.instances.items() if its == kind}
+        entries = {name: self._entry_for_factory(kind, factory) for name, factory in factories.items()}
+        entries |= {name: self._entry_for_instance(kind, instance) for name, instance in instances.items()}
+        if kind == "model":
+            for entry in entries.values():
+                entry.optional.append("loss_weight_from")
+        return entries
+
+    def _entry_for_factory(self, kind: str, factory: Callable[..., Any]) -> Entry:
+        takes_data_first = kind == "optimizer" or (kind == "collate_fn" and not isinstance(factory, type))
+
+        def build(options: dict[str, Any]) -> Any:
+            options = self.objects.to_objects(options)
+            weight = options.pop("loss_weight_from", None) if kind == "model" else None
+            return self._adapt(
+                kind, functools.partial(factory, **options) if takes_data_first else factory(**options), weight
+            )
+
+        return Entry.of(factory, build, skips_first=takes_data_first)
+
+    def _entry_for_instance(self, kind: str, instance: Any) -> Entry:
+        def build(options: dict[str, Any]) -> Any:
+            if isinstance(instance, _BuiltinHook):  # The dialect may have added to its options.
+                self._cleanup.callback(setattr, instance, "options", instance.options)
+                instance.options = options
+            return self._adapt(kind, instance, options.get("loss_weight_from"))
+
+        return Entry(build, takes_any=isinstance(instance, _BuiltinHook))
+
+    def _adapt(self, kind: str, component: Any, loss_weight_from: str | None) -> Any:
+        if (base := {"hook": Hook, "model": nn.Module}.get(kind)) and not isinstance(component, base):
+            raise ConfigError(f"a {type(component).__name__} is no {kind}; subclass {base.__name__}")
+        match kind:
+            case "model":
+                runner = self.runner
+                runner.model = component
+                self._module = ModuleAdapter(component, runner._loss, runner._predict, loss_weight_from, self._cleanup)
+                return self._module
+            case "dataset":
+                return DatasetAdapter(component, self.runner._use_distributed_sampler, self._add_loader)
+            case "optimizer":
+                return OptimizerAdapter(component, self._cleanup)
+            case "metric":
+                return adapt_metric(component)
+        return component
+
+    def _add_loader(self, loader: Loader) -> None:
+        self._loaders.append(loader)
+        self._cleanup.callback(loader.close)
+
+    def loader_for(self, source: Any) -> Loader:
+        """For a hook's evaluation. It is kept, with any persistent workers, until the run ends."""
+        if id(source) not in self._evaluated:
+            loader = adapt_loader(Batches(source).source, self.runner._use_distributed_sampler)
+            if not getattr(source, "persistent_workers", False) and isinstance(loader, MapLoader):
+                return loader
+            self._evaluated[id(source)] = source, loader
+            self._cleanup.callback(loader.close)
+        return self._evaluated[id(source)][1]
+
+    def import_module(self, name: str, folder: Path) -> str:
+        return import_module(name, folder, self._cleanup)
+
+    # The run.
+
+    def join(self, group: dist.ProcessGroup, store: dist.Store, backend: str) -> None:
+        self._job.enter_context(as_default_group(group, store, backend))
+        self._job.enter_context(without_nested_backward())
+
+    def leave(self) -> None:
+        self._job.close()
+
+    def attach(self) -> None:
+        runner = self.runner
+        if self._module is None and (runner._loss or runner._predict):
+            raise ConfigError("loss= and predict= are for a Python module, and this model is built in; remove them")
+        if self._module and runner.world_size > 1:
+            self._module.require_eager_batch_norms(bool(runner.config.get("sync_bn")))
+        order = getattr(self._loaders[0], "order", None) if self._loaders else None
+        if isinstance(order, SamplerOrder):
+            runner._register_hook(SamplerState(order), None, "DataLoader")
+        runner._register_waiting_hooks()
+
+    @staticmethod
+    def explain(cause: BaseException | None) -> None:
+        """For the command, which prints the engine's message after this."""
+        if cause is not None and not isinstance(cause, Error):
+            traceback.print_exception(cause)

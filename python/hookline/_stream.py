@@ -1,0 +1,148 @@
+"""A loader for batches that come one after another and cannot be asked for by number."""
+
+import zlib
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch.utils import data
+
+from hookline import _C
+from hookline._batches import fields_of
+from hookline._loader import Loaded
+from hookline._order import keeping_random_state, set_epoch
+from hookline._workers import WorkerInit, options_of, shut_down
+from hookline.errors import ConfigError, Error
+
+# Each worker ends on a short batch of its own, so len() may be off by as many. Below this length that matters.
+LONGEST_RECOUNTED = 1000
+_END = object()
+
+
+def length_of(sized: Any) -> int | None:
+    try:
+        return len(sized)
+    except TypeError:
+        return None
+
+
+def _of_all_ranks(value: Any, ranks: int) -> list[Any]:
+    values = [value] * ranks
+    if ranks > 1:
+        dist.all_gather_object(values, value)
+    return values
+
+
+def _checksum(batch: Any) -> int | None:
+    tensors = [field for field in fields_of(batch).values() if field.layout == torch.strided]
+    bytes_of = (tensor.detach().cpu().flatten().contiguous().view(torch.uint8).numpy().tobytes() for tensor in tensors)
+    return zlib.crc32(b"".join(bytes_of)) if tensors else None
+
+
+class StreamLoader:
+    """It has generators of its own, seeded for each pass, so that a resume can read the same batches again."""
+
+    def __init__(self, source: Iterable[Any], max_iters: int | None) -> None:
+        self._source, self._max_iters = source, max_iters
+        if type(source) is data.DataLoader and isinstance(source.dataset, data.IterableDataset):
+            # Workers that persist would not be seeded anew.
+            own = {"worker_init_fn": WorkerInit(source.dataset, source.worker_init_fn), "persistent_workers": False}
+            self._source = data.DataLoader(
+                source.dataset,
+                source.batch_size,
+                collate_fn=source.collate_fn,
+                drop_last=source.drop_last,
+                **options_of(source) | own,
+            )
+        self._size: int | None = None
+        self._ranks = 1
+        self._seed, self._epoch, self._is_training = 0, 0, False
+        self._iterator: Iterator[Any] = iter(())
+        self._random_state: dict[str, Any] = {}
+        self._last: Any = _END
+        self._has_trained = False
+        self._compares_ranks = False
+
+    def split(self, rank: int, ranks: int) -> int:
+        if self._size is None:
+            self._ranks = ranks
+            self._size = max(_of_all_ranks(self._own_size(), ranks))
+        return self._size
+
+    def _own_size(self) -> int:
+        length = length_of(self._source)
+        if length is not None and (getattr(self._source, "num_workers", 0) < 2 or length > LONGEST_RECOUNTED):
+            return length
+        if length is None and self._max_iters is not None:
+            return self._max_iters
+        if isinstance(self._source, Iterator):
+            raise ConfigError("an iterator can be read once, and has no length; give max_iters, or a DataLoader")
+        _C.log_info("Reading the loader once to count its batches. If it has no end, give max_iters")
+        self._open()
+        return sum(1 for _ in iter(self._read_or_end, True))
+
+    def _read_or_end(self) -> bool:
+        return self._read() is _END
+
+    def start(self, seed: int, epoch: int, first_batch: int, is_training: bool) -> None:
+        self._seed, self._epoch, self._is_training = seed, epoch, is_training
+        if is_training and not self._has_trained:
+            self._has_trained, self._compares_ranks = True, self._ranks > 1
+            if first_batch or (epoch and isinstance(self._source, Iterator)):
+                _C.log_warning(
+                    f"The loader is a stream that cannot seek, so {first_batch} batches are read again and dropped. "
+                    "This resume is not exact, unless the stream gives the same batches each time"
+                )
+        self._open()
+        for _ in range(first_batch):
+            self.next()
+
+    def _open(self) -> None:
+        self.stop()
+        self._last = _END
+        with keeping_random_state():
+            _C.seed_sample(self._seed, self._epoch, 0)
+            set_epoch(self._source, self._epoch)
+            self._iterator = iter(self._source)
+            self._random_state = _C.get_random_state()
+
+    def _read(self) -> Any:
+        with keeping_random_state():
+            _C.set_random_state(self._random_state)
+            batch = next(self._iterator, _END)
+            self._random_state = _C.get_random_state()
+        return batch
+
+    def next(self) -> Loaded:
+        batch = self._read()
+        if batch is _END and self._last is not _END:
+            if not self._is_training:
+                return self._last, None, True
+            self._epoch += 1
+            self._open()
+            batch = self._read()
+        if batch is _END:
+            raise Error(
+                "the loader has no batches left; give it a dataset that starts anew in __iter__, or a shorter run"
+            )
+        if self._compares_ranks:
+            self._compares_ranks = False
+            self._warn_of_duplicates(batch)
+        self._last = batch
+        return batch, None, False
+
+    def _warn_of_duplicates(self, batch: Any) -> None:
+        checksums = _of_all_ranks(_checksum(batch), self._ranks)
+        if checksums[0] is not None and len(set(checksums)) == 1:
+            _C.log_warning(
+                "Every rank has the same first batch; a stream must take its own part of the data, by "
+                "torch.distributed.get_rank()"
+            )
+
+    def stop(self) -> None:
+        iterator, self._iterator = self._iterator, iter(())
+        if not getattr(self._source, "persistent_workers", False):
+            shut_down(iterator)
+
+    close = stop

@@ -1,0 +1,39 @@
+"""The ways to start several ranks. on_ranks.py has what they then do."""
+
+from pathlib import Path
+
+import pytest
+from support import HERE, Net, assert_close, plain_loop, points, run_python, seeded
+
+TORCHRUN = [
+    "-m",
+    "torch.distributed.run",
+    "--nproc-per-node=2",
+    "--master-addr=127.0.0.1",
+    "--rdzv-endpoint=127.0.0.1:0",
+]
+TRAIN = "trained(seeded(Net), points(32, num_workers=1))"
+SCRIPTS = {
+    "launch": f"hookline.launch(2)\ntrained(Net(), work_dir='first')\n{TRAIN}",
+    "torchrun with a group of one's own": f"torch.distributed.init_process_group('gloo')\n{TRAIN}\ntorch.distributed.barrier()",
+    "spawn": f"""
+def main(rank):
+    torch.distributed.init_process_group("gloo", f"file://{{Path.cwd()}}/store", rank=rank, world_size=2)
+    {TRAIN}
+
+if __name__ == "__main__":
+    torch.multiprocessing.spawn(main, nprocs=2)
+""",
+}
+
+
+def test_everything_on_two_ranks_under_torchrun(monkeypatch):
+    monkeypatch.setenv("SHARED_FOLDER", str(Path.cwd()))
+    run_python(*TORCHRUN, "-m", "pytest", "-xq", "-p", "no:cacheprovider", HERE / "on_ranks.py")
+
+
+@pytest.mark.parametrize("way", SCRIPTS)
+def test_a_script_starts_its_ranks(way):
+    Path("train.py").write_text(f"from support import *\n{SCRIPTS[way]}\n")
+    run_python(*TORCHRUN * way.startswith("torchrun"), "train.py")
+    assert_close("w/latest.pth", plain_loop(seeded(Net), points(32, 8)))

@@ -1,0 +1,199 @@
+// The hookline command: what each subcommand does, and its exit status.
+
+#include <hookline/tools/cli/command.h>
+
+#include <csignal>
+#include <cstring>
+#include <fcntl.h>
+#include <iostream>
+#include <thread>
+#include <unistd.h>
+
+#include <hookline/core/json.h>
+#include <hookline/core/log.h>
+#include <hookline/core/threads.h>
+#include <hookline/recipe/host.h>
+#include <hookline/recipe/plugins.h>
+#include <hookline/recipe/python_recipe.h>
+#include <hookline/recipe/registries.h>
+#include <hookline/recipe/report.h>
+#include <hookline/tools/cli/arguments.h>
+#include <hookline/tools/cli/plot.h>
+#include <hookline/tools/cli/results.h>
+
+namespace {
+
+using hookline::Config;
+
+std::unique_ptr<hookline::Registries> make_registries(const Arguments& arguments) {
+  std::unique_ptr<hookline::Registries> registries = hookline::builtin_registries();
+  registries->context.host = arguments.host;
+  if (arguments.host != nullptr) arguments.host->add_types(*registries);
+  for (const std::string& plugin : arguments.plugins) hookline::load_plugin(plugin, *registries);
+  return registries;
+}
+
+Config load_config(const std::string& file, const Arguments& arguments) {
+  Config config = hookline::load_recipe(file);
+  for (const std::string& assignment : arguments.overrides) config.override_with(assignment);
+  for (const auto& [key, value, flag] : arguments.settings) config.set(key, value, flag);
+  return config;
+}
+
+/// In one piece, since several ranks may share the stream.
+void print_error(const std::string& message) { std::cerr << "error: " + hookline::printable(message) + "\n"; }
+
+/// Were a standard stream closed, the next file to be opened would take its place, and the log would go into it.
+/// The placeholder cannot be written either.
+void occupy_closed_streams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDONLY);
+  }
+}
+
+void require_written_answer() {
+  if (std::cout.flush()) return;
+  throw hookline::Error(hookline::concat("standard output cannot be written: ", std::strerror(errno),
+                                         "; send it to a file on a disk with free space"));
+}
+
+/// Runs an action that returns an exit status, and turns what it throws into a message and a status.
+template <class Action>
+int reporting_errors(const Action& action) {
+  try {
+    return action();
+  } catch (const hookline::ConfigErrors& errors) {
+    for (const std::string& message : errors.messages()) print_error(message);
+    return kBadUsage;
+  } catch (const hookline::ConfigError& error) {
+    print_error(error.what());
+    return kBadUsage;
+  } catch (...) {
+    print_error(hookline::message_of(std::current_exception()));
+    return kRunFailed;
+  }
+}
+
+/// Starts the ranks if there are to be several, and in each runs the action on the recipe.
+int with_recipe(const Arguments& arguments, const std::function<int(hookline::Recipe&)>& action) {
+  const bool is_rank = hookline::is_launched_rank();
+  if (arguments.ranks > 0 && !is_rank) return hookline::launch_ranks(arguments.ranks, arguments.command_line);
+  std::unique_ptr<hookline::Registries> registries;
+  std::optional<hookline::Recipe> recipe;
+  try {
+    registries = make_registries(arguments);
+    recipe.emplace(load_config(arguments.files.front(), arguments), *registries, arguments.recipe);
+  } catch (const hookline::ConfigError&) {
+    // Rank 0 finds the same fault, and the launcher ends the others once it has printed it.
+    const auto member = is_rank ? hookline::Membership::from_environment(hookline::Launcher::pytorch) : std::nullopt;
+    if (member && member->rank > 0) std::this_thread::sleep_for(std::chrono::seconds(5));
+    throw;
+  }
+  return action(*recipe);
+}
+
+int train(const Arguments& arguments) {
+  // A closed pipe or a file-size limit is an error to report, and no reason to die in the middle of a run.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  return with_recipe(arguments, [](hookline::Recipe& recipe) { return recipe.train(); });
+}
+
+int test(const Arguments& arguments) {
+  return with_recipe(arguments, [&](hookline::Recipe& recipe) {
+    std::cout << hookline::format_scores(recipe.test(arguments.checkpoint), arguments.prints_json);
+    return 0;
+  });
+}
+
+int predict(const Arguments& arguments) {
+  return with_recipe(arguments, [&](hookline::Recipe& recipe) {
+    recipe.predict(arguments.checkpoint, arguments.inputs, arguments.top, [&](const hookline::Prediction& prediction) {
+      std::cout << hookline::format_prediction(prediction, arguments.prints_json);
+      require_written_answer();
+    });
+    return 0;
+  });
+}
+
+void print_report(const hookline::Report& report, const std::string& description) {
+  for (const hookline::Finding& finding : report.unsupported) print_error(finding.text());
+  for (const hookline::Finding& finding : report.ignored)
+    std::cerr << hookline::printable("warning: " + finding.text()) << '\n';
+  for (const hookline::Finding& finding : report.changed)
+    std::cerr << hookline::printable("note: " + finding.text()) << '\n';
+  if (report.unsupported.empty())
+    std::cout << hookline::printable(hookline::concat(report.config, ": ok (", report.dialect, ")\n", description));
+}
+
+int check(const Arguments& arguments) {
+  int status = 0;
+  for (const std::string& file : arguments.files) {
+    const auto registries = make_registries(arguments);
+    std::string description;
+    const auto report = hookline::Report::of(
+        file, [&] { return load_config(file, arguments); }, *registries, arguments.recipe,
+        [&](hookline::Recipe& recipe) { description = arguments.builds ? recipe.describe() : ""; });
+    if (arguments.prints_json) {
+      std::cout << hookline::to_json(report.to_value()) << '\n';
+    } else {
+      print_report(report, description);
+    }
+    if (!report.unsupported.empty()) status = kBadUsage;
+  }
+  return status;
+}
+
+int convert(const Arguments& arguments) {
+  if (arguments.output.empty()) {
+    std::cout << hookline::recipe_as_json(arguments.files.front());
+  } else {
+    hookline::write_recipe_as_json(arguments.files.front(), arguments.output);
+  }
+  return 0;
+}
+
+int plot(const Arguments& arguments) {
+  hookline::plot_logs(arguments.files, arguments.keys, arguments.output);
+  return 0;
+}
+
+int list(const Arguments& arguments) {
+  std::cout << hookline::printable(hookline::list_types(*make_registries(arguments), arguments.kind));
+  return 0;
+}
+
+int run(const std::vector<std::string>& program, const std::vector<std::string>& words, hookline::Host* host) {
+  const std::variant<Arguments, int> parsed = parse_arguments(words);
+  if (const int* status = std::get_if<int>(&parsed)) {
+    require_written_answer();
+    return *status;
+  }
+  const hookline::OrderedMap<int (*)(const Arguments&)> commands{
+      {"train", train},     {"test", test}, {"predict", predict}, {"check", check},
+      {"convert", convert}, {"plot", plot}, {"list", list}};
+  Arguments arguments = std::get<Arguments>(parsed);
+  arguments.host = host;
+  arguments.command_line = program;
+  arguments.command_line.insert(arguments.command_line.end(), words.begin(), words.end());
+  arguments.recipe.keep_freed_memory = true;  // The process is ours.
+  const int status = commands.at(arguments.command)(arguments);
+  if (arguments.command != "train") require_written_answer();
+  return status;
+}
+
+}  // namespace
+
+int run_command(const std::vector<std::string>& program, const std::vector<std::string>& words, hookline::Host* host,
+                const std::function<void(const std::exception_ptr&)>& explain) {
+  occupy_closed_streams();
+  hookline::limit_default_threads();
+  return reporting_errors([&] {
+    try {
+      return run(program, words, host);
+    } catch (...) {
+      if (explain) explain(std::current_exception());
+      throw;
+    }
+  });
+}
