@@ -18,9 +18,8 @@ void EvalHook::serialize(State& state) {
   if (is_due_ || state.is_loading()) state("is_due", is_due_);
 }
 
-// Last, when the loggers have started.
 void EvalHook::after_load_checkpoint(Runner& runner) {
-  if (is_due_) runner.on(Event::before_run, Priority::LOWEST, [this](Runner& started) { evaluate(started); });
+  if (is_due_) runner.at_start([this, &runner] { evaluate(runner); });
 }
 
 void EvalHook::before_epoch(Runner& runner) {

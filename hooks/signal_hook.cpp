@@ -47,11 +47,15 @@ void SignalHook::before_run(Runner& /*runner*/) {
   const struct sigaction& earlier = previous_[SIGINT];
   const bool has_handler =
       (earlier.sa_flags & SA_SIGINFO) == 0 && earlier.sa_handler != SIG_DFL && earlier.sa_handler != SIG_IGN;
-  chained_handler = chains_sigint_ && has_handler ? earlier.sa_handler : nullptr;
+  chained_handler = is_embedded_ && has_handler ? earlier.sa_handler : nullptr;
 }
 
 SignalHook::~SignalHook() {
   for (const auto& [number, action] : previous_) sigaction(number, &action, nullptr);
+}
+
+int SignalHook::exit_status() const {
+  return exit_status_ == 0 && is_embedded_ && stop_signal != 0 ? kSignalStatus + stop_signal : exit_status_;
 }
 
 void SignalHook::after_iter(Runner& runner) {

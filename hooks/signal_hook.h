@@ -12,8 +12,9 @@ namespace hookline {
 class HOOKLINE_API SignalHook : public Hook {
  public:
   SignalHook() = default;
-  /// With `chains_sigint`, a second SIGINT goes to the handler that was there before, if there was one.
-  explicit SignalHook(bool chains_sigint) : chains_sigint_(chains_sigint) {}
+  /// For a program that goes on after the run: a second SIGINT goes to its own handler, if it has one, and a signal
+  /// that comes too late to stop the run still sets `exit_status`.
+  explicit SignalHook(bool is_embedded) : is_embedded_(is_embedded) {}
   SignalHook(const SignalHook&) = delete;
   SignalHook& operator=(const SignalHook&) = delete;
   ~SignalHook() override;
@@ -25,14 +26,14 @@ class HOOKLINE_API SignalHook : public Hook {
   void after_epoch(Runner& runner) override;
 
   /// 128 plus the signal that stopped the run, or 0.
-  int exit_status() const { return exit_status_; }
+  int exit_status() const;
 
  private:
   void poll(Runner& runner);
 
   std::map<int, struct sigaction> previous_;
   int exit_status_ = 0;
-  bool chains_sigint_ = false;
+  bool is_embedded_ = false;
 };
 
 }  // namespace hookline

@@ -57,13 +57,15 @@ std::shared_ptr<void> emulate_half_on_cpu() {
   const std::scoped_lock lock(mutex);
   if (std::shared_ptr<torch::Library> library = registered.lock()) return library;
   auto library = std::make_shared<torch::Library>(torch::Library::IMPL, "aten", kInterception, __FILE__, __LINE__);
-  for (const char* name : {"mm", "addmm", "bmm", "baddbmm", "addbmm", "mv", "addmv", "dot", "convolution",
-                           "convolution_backward", "_scaled_dot_product_flash_attention_for_cpu_backward"}) {
+  for (const char* name :
+       {"mm", "addmm", "bmm", "baddbmm", "addbmm", "mv", "addmv", "dot", "convolution", "convolution_backward",
+        "mkldnn_rnn_layer", "_scaled_dot_product_flash_attention_for_cpu_backward"}) {
     library->impl(name, torch::CppFunction::makeFromBoxedFunction<compute_in_fp32<3>>());
   }
   // Its second result, the log-sum-exp, is fp32 in every precision.
   library->impl("_scaled_dot_product_flash_attention_for_cpu",
                 torch::CppFunction::makeFromBoxedFunction<compute_in_fp32<1>>());
+  library->impl("mkldnn_rnn_layer_backward", torch::CppFunction::makeFromBoxedFunction<compute_in_fp32<7>>());
   registered = library;
   return library;
 }

@@ -148,7 +148,7 @@ WeightMismatch ParameterTable::compare(const Dict& state_dict) const {
     }
   }
   for (const auto& [name, saved] : state_dict) {
-    if (!kinds_.contains(name)) mismatch.unexpected.push_back(name);
+    if (!kinds_.contains(name) && !name.ends_with("_extra_state")) mismatch.unexpected.push_back(name);
   }
   return mismatch;
 }

@@ -42,7 +42,7 @@ at::Tensor shard_behind(const at::Tensor& meta_tensor) {
 std::string absence_of(const std::string& parameter) {
   return parameter +
          " is sharded, and was used outside its block; in a model, open the block's BlockScope around each use, and "
-         "in a hook, call runner.strategy().gather_parameters() first";
+         "in a hook, call runner.strategy().gather_parameters() first, which in Python is runner.gather_parameters()";
 }
 
 at::Tensor storage_free_like(const at::Tensor& like, c10::ScalarType type, const std::string& message) {

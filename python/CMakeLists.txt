@@ -23,6 +23,7 @@ file(CONFIGURE OUTPUT "${package}/_build.py" @ONLY CONTENT
   "VERSION = \"@PROJECT_VERSION@\"\nTORCH_VERSION = \"@LibTorch_VERSION@\"\nNEEDS_CUDA = @needs_cuda@\n")
 
 if(SKBUILD)
+  set_target_properties(hookline hookline_python PROPERTIES INSTALL_RPATH "$ORIGIN;$ORIGIN/../torch/lib")
   install(TARGETS hookline hookline_python LIBRARY DESTINATION hookline COMPONENT python)
   install(FILES "${package}/_build.py" DESTINATION hookline COMPONENT python)
   return()

@@ -100,7 +100,7 @@ std::unique_ptr<Runner> Recipe::Plan::build(const RunnerOptions& options) const 
 int Recipe::run(const RunnerOptions& options, const std::function<void(Runner&)>& prepare) const {
   const Plan& plan = *plan_;
   // Declared first, so that signals stay caught until the runner has finished writing.
-  const auto signals = std::make_shared<SignalHook>(/*chains_sigint=*/plan.asked.is_embedded);
+  const auto signals = std::make_shared<SignalHook>(plan.asked.is_embedded);
   const std::unique_ptr<Runner> built = plan.build(options);
   Runner& runner = *built;
   add_fingerprints(runner, plan.loaders, plan.registries->context.plugins);

@@ -54,6 +54,7 @@ struct Runner::Impl {
   Recovery recovery{runner, *world, model, bus, saver, state};
   ValLoop val_loop{runner, model, forward, bus, recovery, state};
   TrainLoop train_loop{runner, options.length, model, forward, bus, micro_batches, val_loop, recovery, state};
+  std::vector<std::function<void()>> start_callables;
   std::vector<std::function<void()>> exit_callables;
   bool has_run = false;
 };
@@ -126,6 +127,11 @@ void Runner::at_exit(std::function<void()> callable) {
   impl_->exit_callables.push_back(std::move(callable));
 }
 
+void Runner::at_start(std::function<void()> callable) {
+  if (!callable) throw Error("at_start needs a callable");
+  impl_->start_callables.push_back(std::move(callable));
+}
+
 void Runner::load_pretrained() { impl_->weights.load_pretrained(); }
 
 Dict Runner::load_weights(const std::filesystem::path& file, MissingWeights missing) {
@@ -163,7 +169,10 @@ void Runner::run(std::vector<Phase> workflow) {
     for (const Phase& phase : workflow) phase.loader->stop();
   });
   try {
-    impl_->train_loop.run(workflow, [&] { impl_->resumer.finish(); });
+    impl_->train_loop.run(workflow, [&] {
+      impl_->resumer.finish();
+      for (const std::function<void()>& callable : std::exchange(impl_->start_callables, {})) callable();
+    });
   } catch (...) {
     impl_->recovery.fail(std::current_exception(), impl_->resumer.resumed());
   }
@@ -201,7 +210,13 @@ Scalars Runner::evaluate(Loader& loader, const std::vector<std::shared_ptr<Metri
   load_pretrained();
   loader.split(rank(), world_size());
   if (loader.size() < 1) throw Error("the evaluation's loader has no batches");
-  impl_->train_loop.validate(loader, {.batches = loader.size(), .metrics = metrics, .is_evaluation = true});
+  const Value random_state = impl_->model.random_state().save();
+  try {
+    impl_->train_loop.validate(loader, {.batches = loader.size(), .metrics = metrics, .is_evaluation = true});
+  } catch (...) {
+    impl_->model.random_state().restore(random_state);  // A resume repeats the evaluation.
+    throw;
+  }
   return impl_->state.metrics;
 }
 

@@ -175,6 +175,8 @@ class HOOKLINE_API Runner {
   void add_to_setup(const std::string& key, const Value& value);
   /// Called when `run` ends, however it does, once the last checkpoint is on disk or has failed. See `error()`.
   void at_exit(std::function<void()> callable);
+  /// Called after `before_run`, once a resumed run's generators are restored: for work that the saved run still owed.
+  void at_start(std::function<void()> callable);
   /// Loads what the model names as `pretrained`. The run does so at its start, unless it is resumed or this was called.
   void load_pretrained();
   /// Loads weights only, from a file or a URL, and returns the file's `meta`. It throws if no key matches.

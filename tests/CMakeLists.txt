@@ -78,6 +78,20 @@ add_test(NAME Exporter COMMAND "${HOOKLINE_TEST_PYTHON}" "${CMAKE_CURRENT_SOURCE
 set_tests_properties(ExportedAgainstPython Exporter PROPERTIES COST 50
   ENVIRONMENT "PYTHONPATH=${PROJECT_SOURCE_DIR}/python;OMP_NUM_THREADS=1")
 
+if(HOOKLINE_PYTHON_PACKAGE)
+  function(hookline_python_test name)
+    add_test(NAME Python.${name} COMMAND "${HOOKLINE_TEST_PYTHON}" ${ARGN})
+    set_tests_properties(Python.${name} PROPERTIES COST 60 TIMEOUT 900 ENVIRONMENT
+      "PYTHONPATH=${PROJECT_BINARY_DIR}/python;HOOKLINE_COMMAND=$<TARGET_FILE:hookline_command>;OMP_NUM_THREADS=1")
+  endfunction()
+  file(GLOB files CONFIGURE_DEPENDS python/test_*.py)
+  foreach(file IN LISTS files)
+    cmake_path(GET file STEM name)
+    hookline_python_test(${name} -m pytest -q -p no:cacheprovider "${file}")
+  endforeach()
+  hookline_python_test(examples "${PROJECT_SOURCE_DIR}/bench/python_examples.py" --small)
+endif()
+
 add_test(NAME CudaSetup COMMAND "${HOOKLINE_TEST_PYTHON}" "${CMAKE_CURRENT_SOURCE_DIR}/cuda_setup.py")
 
 add_test(NAME TwoHosts COMMAND "${HOOKLINE_TEST_PYTHON}" "${CMAKE_CURRENT_SOURCE_DIR}/two_hosts.py"

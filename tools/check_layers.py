@@ -18,6 +18,7 @@ MAY_INCLUDE: dict[str, set[str]] = {
     "hooks": BELOW_RUNNER | {"runner"},
     "recipe": BELOW_RUNNER | {"runner", "hooks", "models", "generated"},
     "tools": BELOW_RUNNER | {"runner", "hooks", "recipe"},
+    "python": BELOW_RUNNER | {"runner", "hooks", "recipe", "tools"},
 }
 INCLUDE = re.compile(r'\s*#\s*include\s*(?:<hookline/(?P<path>[^>]+)>|"(?P<relative>[^"]+)")')
 

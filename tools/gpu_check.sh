@@ -18,7 +18,7 @@ rehearsal=()
 bundled_files() {
   local packages files
   mapfile -t packages < <(dpkg-query -W -f '${db:Status-Abbrev}${Package}\n' "${debian_libraries[@]}" libfmt-dev \
-    libopencv-core-dev 'libboost1.*-dev' 'libjpeg*-turbo*-dev' | sed -n 's/^ii *//p')
+    libgtest-dev libgmock-dev libopencv-core-dev 'libboost1.*-dev' 'libjpeg*-turbo*-dev' | sed -n 's/^ii *//p')
   files=$(dpkg -L "${packages[@]}" | grep -E '/include/|/cmake/|\.so$|/libg(test|mock).*\.a$' |
     grep -v 'libopencv_imgcodecs' | # It would bring 180 MB along, and no test for the GPU loads it.
     xargs -d '\n' realpath -s | while read -r file; do [ ! -f "$file" ] || echo "$file"; done)
@@ -32,7 +32,7 @@ bundled_files() {
 }
 
 prepare() {
-  install_debian_packages binutils xz-utils "${debian_libraries[@]}"
+  install_debian_packages binutils xz-utils "${debian_libraries[@]}" libgtest-dev libgmock-dev
   mkdir -p "$(dirname "$bundle")"
   bundled_files | sort -u | sed 's|^/||' |
     XZ_OPT='-3 -T0' tar -C / --dereference -cJf "$bundle" --files-from=-

@@ -5,6 +5,7 @@ source "$(dirname "$0")/toolchain.sh"
 
 use_toolchain
 install_dashboards
+install_test_packages
 configure release
 build
 "$root/tools/get_data.sh"

@@ -14,9 +14,7 @@ wanted_torch="${HOOKLINE_LIBTORCH:-torch==$torch_version} cuda=$cuda${HOOKLINE_T
 dashboards=$root/.toolchain/dashboards
 cmake_options=("-DHOOKLINE_DASHBOARDS_PYTHON=$dashboards/bin/python")
 
-debian_libraries=(nlohmann-json3-dev libspdlog-dev libboost-dev libcli11-dev libgtest-dev libgmock-dev zlib1g-dev
-  libcurl4-openssl-dev libzip-dev libpcre2-dev libopencv-imgproc-dev libopencv-imgcodecs-dev libjpeg-dev libutf8proc-dev
-  libyaml-cpp-dev libssl-dev libarchive-dev rapidjson-dev)
+mapfile -t debian_libraries <"$root/tools/debian_libraries.txt"
 
 say() { printf '==> %s\n' "$*"; }
 die() {
@@ -103,7 +101,8 @@ use_conda() {
 use_debian() {
   local venv=$toolchain/venv
   local packages=(numpy safetensors packaging 'cmake>=3.25' 'clang-format==22.*' 'clang-tidy==22.*' ruff mypy)
-  install_debian_packages g++ ninja-build ccache git python3-dev python3-venv shellcheck "${debian_libraries[@]}"
+  install_debian_packages g++ ninja-build ccache git python3-dev python3-venv shellcheck "${debian_libraries[@]}" \
+    libgtest-dev libgmock-dev
   if ! is_recorded "$venv/.packages" "$wanted_torch" "${packages[@]}"; then
     /usr/bin/python3 -m venv --clear "$venv"
     install_wheels "$venv" "${packages[@]}"
@@ -123,6 +122,22 @@ use_toolchain() {
     "-DHOOKLINE_UNITY=${HOOKLINE_UNITY:-ON}")
   # Lets ccache keep files that use a precompiled header.
   export CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime
+}
+
+# What the Python package's tests and examples import. They go beside the toolchain's torch, which must stay as it is.
+install_test_packages() {
+  local packages=(pytest timm 'transformers<5' peft torchmetrics nbclient ipykernel) prefix
+  [ -z "${HOOKLINE_LIBTORCH:-}" ] || return 0
+  prefix=$(python -c 'import sys; print(sys.prefix)')
+  is_recorded "$prefix/.test-packages" "${packages[@]}" && return 0
+  say "Installing into $prefix: torchvision ${packages[*]}"
+  if [ "$route" = conda ] && [ "$cuda" = OFF ]; then
+    "$conda_tool" install -q -y -p "$prefix" --override-channels -c conda-forge --freeze-installed 'torchvision=*=cpu*'
+  else
+    python -m pip install -q ${HOOKLINE_TORCH_INDEX:+--index-url "$HOOKLINE_TORCH_INDEX"} "torch==$torch_version" torchvision
+  fi
+  python -m pip install -q "${packages[@]}"
+  record "$prefix/.test-packages" "${packages[@]}"
 }
 
 # For the tests only, and apart, since these pin packages that PyTorch pins too.

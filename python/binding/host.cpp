@@ -31,7 +31,7 @@ class PythonType {
   typename Registry<T>::Parser parser(Wrap wrap) const {
     return [type = *this, wrap](const Config& config, const Registries& /*registries*/) -> Builder<T> {
       if (std::same_as<T, Dataset> && config.has("test_mode") && !config.is_probe()) config.get<bool>("test_mode");
-      return [type, wrap, options = type.read_options(config), origin = config.where(),
+      return [type, wrap, options = type.read_options(config, std::same_as<T, Hook>), origin = config.where(),
               made = std::make_shared<std::shared_ptr<T>>()] {
         if (!*made) *made = with_python([&] { return wrap((*type.build_)(options), origin); });
         return *made;
@@ -40,7 +40,7 @@ class PythonType {
   }
 
  private:
-  Dict read_options(const Config& config) const {
+  Dict read_options(const Config& config, bool is_hook) const {
     Dict options;
     for (const std::string& key : required_) options.set(key, config.get<Value>(key));
     const std::vector<std::string> given = config.keys();
@@ -49,7 +49,10 @@ class PythonType {
       if (std::ranges::count(given, key) > 0) options.set(key, option);
     }
     if (!takes_any_ || config.is_probe()) return options;
-    for (const std::string& key : config.unread_keys().keys()) options.set(key, config.get<Value>(key));
+    // A dialect has read some of a hook's options already, such as a logger's interval.
+    for (const std::string& key : is_hook ? given : config.unread_keys().keys()) {
+      if (!is_hook || (key != "type" && key != "priority" && key != "name")) options.set(key, config.get<Value>(key));
+    }
     return options;
   }
 

@@ -9,9 +9,9 @@ class HostedMetric final : public StatefulMetric {
 
   void process(const TensorMap& predictions, const Batch& batch) override {
     with_python([&] {
-      const bool is_one_tensor = !is_from_python(predictions) && predictions.size() == 1;
-      adapter_->attr("process")(batch_to_python(batch),
-                                is_one_tensor ? py::cast(predictions.begin()->second) : batch_to_python(predictions));
+      adapter_->attr("process")(batch_to_python(batch), is_from_python(predictions)
+                                                            ? batch_to_python(predictions)
+                                                            : py::cast(predictions.begin()->second));
     });
   }
 

@@ -108,6 +108,10 @@ void bind_hooks_and_events(py::class_<RunnerRef, std::shared_ptr<RunnerRef>>& ru
           [](RunnerRef& self, const py::function& function) { self.get().at_exit(to_callable(self, function)); },
           "function"_a, "Calls it when the run ends, however it does, once the last checkpoint is on disk.")
       .def(
+          "at_start",
+          [](RunnerRef& self, const py::function& function) { self.get().at_start(to_callable(self, function)); },
+          "function"_a, "Calls it after before_run, once a resumed run's generators are restored.")
+      .def(
           "defer",
           [](RunnerRef& self, const py::function& function) {
             self.run_in_engine([read = to_callable(self, function)](Runner& now) { now.defer(read); });

@@ -129,10 +129,19 @@ class BlockHooks:
 
     @contextmanager
     def forward_pass(self) -> Iterator[None]:
+        autograd = vars(torch.autograd)
+        run_backward = autograd["_engine_run_backward"]
+
+        def gather_and_run_backward(*arguments: Any, **keywords: Any) -> Any:  # As for a gradient penalty.
+            self._on_use()
+            return run_backward(*arguments, **keywords)
+
         _ShardedParameter.on_use = torch.compiler.disable(self._on_use)
+        autograd["_engine_run_backward"] = gather_and_run_backward
         self._watch_all(True)
         try:
             yield
         finally:
             self._watch_all(False)
+            autograd["_engine_run_backward"] = run_backward
             del _ShardedParameter.on_use

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from torch.utils import data
 
 from hookline import _C
@@ -23,13 +24,13 @@ class Batches:
     source: Iterable[Any]
 
     def __post_init__(self) -> None:
-        if not isinstance(self.source, Iterable) or isinstance(self.source, str | dict):
+        if not isinstance(self.source, Iterable) or isinstance(self.source, str | dict | torch.Tensor):
             raise TypeError(f"expected a DataLoader or another iterable of batches, got a {type(self.source).__name__}")
 
 
 def adapt_loader(source: Iterable[Any], splits: bool, max_iters: int | None = None) -> Loader:
     if isinstance(source, list | tuple):
-        source = data.DataLoader(source, batch_size=None, collate_fn=unchanged)  # type: ignore[arg-type]
+        source = data.DataLoader(source, batch_size=None, collate_fn=unchanged, generator=torch.Generator())  # type: ignore[arg-type]
     if (
         isinstance(source, data.DataLoader)
         and type(source).__iter__ is data.DataLoader.__iter__

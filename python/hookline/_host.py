@@ -17,6 +17,7 @@ from hookline._data import Batches, DatasetAdapter, Loader, adapt_loader
 from hookline._imports import import_module
 from hookline._loader import MapLoader
 from hookline._module import ModuleAdapter
+from hookline._module_state import has_extra_state
 from hookline._objects import Objects
 from hookline._optimizer import OptimizerAdapter
 from hookline._order import SamplerOrder
@@ -49,6 +50,17 @@ class SamplerState(Hook):
 
     def load_state_dict(self, state: Any) -> None:
         self._order.load_state_dict(state)
+
+
+class ExtraState(Hook):
+    """Completes a checkpoint's state_dict, for `load_state_dict`."""
+
+    def __init__(self, modules: dict[str, nn.Module]) -> None:
+        self._modules = modules
+
+    def before_save_checkpoint(self, runner: Runner) -> None:
+        for path, module in self._modules.items():
+            runner.checkpoint["state_dict"][f"{path}._extra_state".lstrip(".")] = module.get_extra_state()
 
 
 class Host:
@@ -158,6 +170,9 @@ class Host:
         order = getattr(self._loaders[0], "order", None) if self._loaders else None
         if isinstance(order, SamplerOrder):
             runner._register_hook(SamplerState(order), None, "DataLoader")
+        modules = self._module.module.named_modules(remove_duplicate=False) if self._module else ()
+        if stateful := {path: module for path, module in modules if has_extra_state(module)}:
+            runner._register_hook(ExtraState(stateful), "LOWEST", "ExtraState")
         runner._register_waiting_hooks()
 
     @staticmethod

@@ -79,7 +79,7 @@ class Keywords:
                 yield f"{part}_dataloader", {"batch_size": size, "dataset": Batches(loader)}
             else:
                 yield f"data.{part}", Batches(loader)
-                yield f"data.{part}_dataloader", {"samples_per_gpu": size}
+                yield f"data.{part}_dataloader", {"samples_per_gpu": size, "batch_sampler": None, "collate_fn": None}
         if self.metrics is not None:
             if val is None and not values.get("val_dataloader") and not (values.get("data") or {}).get("val"):
                 raise ConfigError("metrics need a validation loader; pass one to run()")

@@ -21,6 +21,10 @@ def persistent_buffers(module: nn.Module) -> dict[str, Tensor]:
     return {name: buffer for name, buffer in module._buffers.items() if buffer is not None and name not in hidden}
 
 
+def has_extra_state(module: nn.Module) -> bool:
+    return type(module).get_extra_state is not nn.Module.get_extra_state
+
+
 def _leaves(value: Any) -> Iterator[Any]:
     if type(value) in (list, tuple, dict):
         for item in value.values() if isinstance(value, dict) else value:
@@ -96,9 +100,7 @@ class ModuleState:
                 for name, buffer in persistent_buffers(part).items()
                 if buffer is not self._buffers.get((path, name))
             },
-            "extra_state": [part.get_extra_state()]
-            if type(part).get_extra_state is not nn.Module.get_extra_state
-            else [],
+            "extra_state": [part.get_extra_state()] if has_extra_state(part) else [],
         }
         return {key: value for key, value in state.items() if value}
 

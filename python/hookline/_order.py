@@ -46,6 +46,12 @@ def set_epoch(loader: Any, epoch: int) -> None:
             part.set_epoch(epoch)  # type: ignore[union-attr]
 
 
+def draw_base_seed(loader: Any, epoch: int) -> None:
+    """PyTorch's iterator draws one for its workers. We need none, but the generator must move as in a plain loop."""
+    if isinstance(loader, data.DataLoader) and (epoch == 0 or not loader.persistent_workers):
+        torch.empty((), dtype=torch.int64).random_(generator=loader.generator)
+
+
 class SamplerOrder:
     """An epoch's order is drawn at its start, from the generators that a plain loop would draw it from.
 
@@ -80,13 +86,13 @@ class SamplerOrder:
 
     def draw(self, seed: int, epoch: int, first_batch: int, is_training: bool) -> None:
         if not is_training:
-            self._items = self._ask_samplers(epoch, draws_seed=True)
+            self._items = self._ask_samplers(epoch)
             return
         if self._is_resuming:
             self._repeat_epochs(until=epoch + 1 if first_batch > 0 else epoch)
         if self._drawn.get("epoch") != epoch or not self._training_items:
             self._drawn = {"epoch": epoch, "random": _C.get_random_state(), "generators": self._generator_states()}
-            self._training_items = self._ask_samplers(epoch, self._draws_seed(epoch))
+            self._training_items = self._ask_samplers(epoch)
         self._items = self._training_items
 
     def batch(self, number: int) -> list[Draw]:
@@ -107,13 +113,9 @@ class SamplerOrder:
                 draws += [(index, position << 24 | within, position >= real) for within, index in enumerate(item)]
         return draws
 
-    def _draws_seed(self, epoch: int) -> bool:
-        return epoch == 0 or not self._loader.persistent_workers
-
-    def _ask_samplers(self, epoch: int, draws_seed: bool) -> list[Any]:
+    def _ask_samplers(self, epoch: int) -> list[Any]:
         set_epoch(self._loader, epoch)
-        if draws_seed:  # PyTorch's iterator draws one for its workers, which moves the generator.
-            torch.empty((), dtype=torch.int64).random_(generator=self._loader.generator)
+        draw_base_seed(self._loader, epoch)
         asked = islice(self._source, self._count + 1)
         shared = [list(asked if self._is_rebatched else map(list, asked))]
         if self._is_dealt:
@@ -149,7 +151,7 @@ class SamplerOrder:
             for epoch in range(first, min(until, saved["epoch"] + 1)):
                 _C.set_random_state(saved["random"])
                 self._set_generators(saved["generators"])
-                items = self._ask_samplers(epoch, self._draws_seed(epoch))
+                items = self._ask_samplers(epoch)
                 if epoch == saved["epoch"]:
                     self._training_items = items
         # If the saved epoch is to be drawn anew, it failed before its first batch.

@@ -11,7 +11,7 @@ from torch.utils import data
 from hookline import _C
 from hookline._batches import fields_of
 from hookline._loader import Loaded
-from hookline._order import keeping_random_state, set_epoch
+from hookline._order import draw_base_seed, keeping_random_state, set_epoch
 from hookline._workers import WorkerInit, options_of, shut_down
 from hookline.errors import ConfigError, Error
 
@@ -44,7 +44,7 @@ class StreamLoader:
     """It has generators of its own, seeded for each pass, so that a resume can read the same batches again."""
 
     def __init__(self, source: Iterable[Any], max_iters: int | None) -> None:
-        self._source, self._max_iters = source, max_iters
+        self._given, self._source, self._max_iters = source, source, max_iters
         if type(source) is data.DataLoader and isinstance(source.dataset, data.IterableDataset):
             # Workers that persist would not be seeded anew.
             own = {"worker_init_fn": WorkerInit(source.dataset, source.worker_init_fn), "persistent_workers": False}
@@ -94,6 +94,8 @@ class StreamLoader:
                     f"The loader is a stream that cannot seek, so {first_batch} batches are read again and dropped. "
                     "This resume is not exact, unless the stream gives the same batches each time"
                 )
+        if first_batch == 0:
+            draw_base_seed(self._given, epoch)
         self._open()
         for _ in range(first_batch):
             self.next()

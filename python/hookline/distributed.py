@@ -45,7 +45,7 @@ def as_default_group(group: dist.ProcessGroup, store: dist.Store, backend: str) 
     world.pg_backend_config[group] = f"cpu:gloo,cuda:{backend}"
     world.pg_group_ranks[group] = {rank: rank for rank in range(group.size())}
     world.pg_to_tag[group] = f"ptd:{name}"
-    world.tags_to_pg |= {"": [group], f"ptd:{name}": [group]}
+    world.tags_to_pg.update({"": [group], f"ptd:{name}": [group]})
     c10d._update_default_pg(group)
     try:
         yield

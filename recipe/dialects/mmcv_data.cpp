@@ -86,6 +86,9 @@ class DataSection {
     // EasyCV keeps a loader's options among those of its dataset.
     const auto [rest, inline_options] = split_off(dataset, {"shuffle", "imgs_per_gpu", "workers_per_gpu"});
     Config loader = overlay_loader_options(overlay_loader_options(defaults, section), inline_options);
+    for (const char* key : {"batch_sampler", "collate_fn"}) {
+      if (section.peek().dict().contains(key) && section.peek().get(key).is_null()) loader = loader.without(key);
+    }
     if (const auto sampler = section.get_optional<Config>("sampler")) loader = loader.with("sampler", *sampler);
     section.without("sampler").without("batch_sampler").without("collate_fn").reject_unread(overrides);
     if (!loader.has("batch_size")) data_.get<int>(dialect_ == "easycv" ? "imgs_per_gpu" : "samples_per_gpu");

@@ -150,12 +150,12 @@ def test_python_code_reaches_the_other_rank(strategy):
 
 @pytest.mark.parametrize("size", [1, 9, 13])
 def test_validation_counts_each_sample_once(size, strategy):
-    metrics = [Hits(), {"type": "Accuracy"}, torchmetrics.Accuracy("multiclass", num_classes=3)]
+    metrics = [Hits(), {"type": "Accuracy", "topk": 1}, torchmetrics.Accuracy("multiclass", num_classes=3)]
     runner = make_runner(seeded(Net), metrics=metrics, **strategy)
     scores = runner.run(points(32), points(size))["metrics"]
     batch = next(iter(points(size, size)))
     hits = runner.model(*batch)["logits"].argmax(1).eq(batch[1]).sum().item()
-    expected = {"hits": hits, "samples": size, "accuracy/top1": 100 * hits / size, "MulticlassAccuracy": hits / size}
+    expected = {"hits": hits, "samples": size, "accuracy_top-1": 100 * hits / size, "MulticlassAccuracy": hits / size}
     assert scores == pytest.approx(expected)
     scores = make_runner(runner.model, optimizer={"type": "SGD", "lr": 0}, **strategy).run(points(), points(size))
     assert scores["metrics"]["loss"] == pytest.approx(loss_of(runner.model, batch).item())

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 from support import SGD, Net, Points, assert_close, make_runner, points, records, run_python, seeded, trained
 
 import hookline
@@ -191,8 +190,3 @@ def test_a_name_is_registered_once_unless_a_cell_runs_again():
         with pytest.raises(hookline.ConfigError, match="force=True"):
             hookline.MODELS.register_module(name, module=Net)
         hookline.MODELS.register_module(name, force=True, module=Net)
-
-
-def test_another_torch_is_named_on_import():
-    output = run_python("-c", "import torch; torch.__version__ = '2.1.0'; import hookline", status=1)
-    assert f"built for torch {torch.__version__.partition('+')[0]}, and torch 2.1.0 is installed" in output

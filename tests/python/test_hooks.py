@@ -62,9 +62,10 @@ def test_priorities_order_python_and_built_in_hooks():
     seen = []
     runner = make_runner(Net(), max_iters=1)
     for priority in "LOW", 39, "HIGHEST", 41:
-        runner.on("after_train_iter", lambda runner, own=priority: seen.append((own, runner.num_updates)), priority)
+        runner.on("after_train_iter", lambda runner, own=priority: seen.append(own), priority)
+    runner.on("after_optimizer_step", lambda _: seen.append("update"))
     runner.run(points())
-    assert seen == [("HIGHEST", 0), (39, 0), (41, 1), ("LOW", 1)]
+    assert seen == ["HIGHEST", 39, "update", 41, "LOW"]
 
 
 def test_a_hook_stops_the_run_on_a_metric():
@@ -153,7 +154,9 @@ def test_a_hook_logs_and_reads_the_update(capsys):
         runner.log_scalar("norm", runner.last_update.grad_norm)
         hookline.log_info("{} 100% é")
 
-    run_with("after_optimizer_step", report, optimizer_config={"grad_clip": {"max_norm": 9}})
+    run_with(
+        "after_optimizer_step", report, log_config={"interval": 1}, optimizer_config={"grad_clip": {"max_norm": 9}}
+    )
     assert records()[-1]["norm"] == records()[-1]["grad_norm"] > 0
     assert "{} 100% é" in capsys.readouterr().out and "{} 100% é" in next(Path("w").glob("*.log")).read_text()
 
@@ -163,14 +166,14 @@ def test_a_hook_evaluates_and_predicts():
 
     def evaluate(runner):
         found.update(runner.evaluate(points(12, 5)))
-        found.update(runner.evaluate(points(12, 5), [{"type": "Accuracy"}]))
+        found.update(runner.evaluate(points(12, 5), [{"type": "Accuracy", "topk": 1}]))
         found["predictions"] = runner.predict(next(iter(points(12, 12))))
 
     model = run_with("after_run", evaluate).model
     batch = next(iter(points(12, 12)))
     torch.testing.assert_close(found["predictions"], model(*batch)["logits"])
     assert found["loss"] == pytest.approx(loss_of(model, batch).item())
-    assert found["accuracy/top1"] == pytest.approx(100 * found["predictions"].argmax(1).eq(batch[1]).float().mean())
+    assert found["accuracy_top-1"] == pytest.approx(100 * found["predictions"].argmax(1).eq(batch[1]).float().mean())
 
 
 def test_a_hook_asks_for_a_checkpoint_and_adds_to_it():

@@ -31,10 +31,10 @@ def test_without_metrics_the_loss_is_averaged_over_samples_in_eval_mode():
 
 def test_ones_own_built_in_and_torchmetrics_agree():
     model = Net()
-    metrics = [Hits(), {"type": "Accuracy"}, torchmetrics.Accuracy("multiclass", num_classes=3)]
+    metrics = [Hits(), {"type": "Accuracy", "topk": 1}, torchmetrics.Accuracy("multiclass", num_classes=3)]
     scores = make_runner(model, metrics=metrics).run(points(), points(13))["metrics"]
     hits = hits_of(model(*next(iter(points(13, 13))))["logits"], 13)
-    expected = {"hits": hits, "samples": 13, "accuracy/top1": 100 * hits / 13, "MulticlassAccuracy": hits / 13}
+    expected = {"hits": hits, "samples": 13, "accuracy_top-1": 100 * hits / 13, "MulticlassAccuracy": hits / 13}
     assert scores == pytest.approx(expected)
 
 

@@ -5,13 +5,7 @@ from pathlib import Path
 import pytest
 from support import HERE, Net, assert_close, plain_loop, points, run_python, seeded
 
-TORCHRUN = [
-    "-m",
-    "torch.distributed.run",
-    "--nproc-per-node=2",
-    "--master-addr=127.0.0.1",
-    "--rdzv-endpoint=127.0.0.1:0",
-]
+TORCHRUN = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
 TRAIN = "trained(seeded(Net), points(32, num_workers=1))"
 SCRIPTS = {
     "launch": f"hookline.launch(2)\ntrained(Net(), work_dir='first')\n{TRAIN}",
