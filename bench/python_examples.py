@@ -188,7 +188,7 @@ def main() -> int:
 
     if "RANK" in os.environ:
         dist.init_process_group("gloo")
-        status = int(not compare_all())
+        status = int(not compare_all() and dist.get_rank() == 0)  # A checkpoint has rank 0's BatchNorm statistics.
         dist.barrier()
         os._exit(status)  # Destroying the group can deadlock, as in peers/pytorch_loop.py.
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]

@@ -24,6 +24,9 @@ WORKLOADS = {
     "checkpoint": "training.checkpoint_pause",
     "growth": "scaling.growth",
     "endurance": "scaling.endurance",
+    "python-mlp": "hosted.mlp_iteration",
+    "python-resnet": "hosted.resnet_step",
+    "python-memory": "hosted.endurance",
 }
 EXTRAS = {"fsdp": "scaling.sharding", "image-memory": "images.memory"}
 KNOWN = WORKLOADS | EXTRAS

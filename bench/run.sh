@@ -5,7 +5,7 @@ source "$(dirname "$0")/peers.sh"
 
 use_toolchain
 configure release
-build hookline_command bench_bare bench_update
+build hookline_command hookline_python bench_bare bench_update
 install_peers
 "$root/tools/get_data.sh"
 with_peer mmengine "$root/bench/run.py" --programs "$build_dir/bin" "$@"

@@ -16,6 +16,11 @@ from measure import Run, watch
 Json = dict[str, Any]
 PEER_SCRIPTS = Path(__file__).resolve().parent / "peers"
 PACKAGES = Path(sys.prefix)  # Where peers.sh has put a folder for each generation.
+SCRIPTS = {
+    "PyTorch": PEER_SCRIPTS / "pytorch_loop.py",
+    "Lightning": PEER_SCRIPTS / "lightning_loop.py",
+    "hosted": PEER_SCRIPTS.parent / "hosted_run.py",
+}
 CORES = len(os.sched_getaffinity(0))
 
 
@@ -34,7 +39,7 @@ class Setting:
 
 @dataclass(frozen=True)
 class Side:
-    """`trainer` is hookline, mmcv, mmengine, or PyTorch for the plain loop, which reads mmengine's dialect."""
+    """`trainer` is hookline, mmcv, mmengine, or one of SCRIPTS, which read mmengine's dialect."""
 
     trainer: str
     recipe: Json
@@ -76,9 +81,9 @@ class Bench:
             ranks = ["--nproc", str(side.ranks)] * (side.ranks > 1)
             options = ["--work-dir", "work", "--device", "cpu", "--seed", "0", *ranks, *amp]
             return [str(self.programs / "hookline"), "train", "exp.json", *options]
-        if side.trainer == "PyTorch":
+        if side.trainer in SCRIPTS:
             torchrun = ["-m", "torch.distributed.run", f"--nproc-per-node={side.ranks}", "--master-addr=127.0.0.1"]
-            loop = [str(PEER_SCRIPTS / "pytorch_loop.py"), "exp.json", *amp]
+            loop = [str(SCRIPTS[side.trainer]), "exp.json", *amp]
             return [
                 sys.executable,
                 *torchrun * (side.ranks > 1),
@@ -100,7 +105,10 @@ class Bench:
         if side.setting.threads:
             environment |= dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), str(side.setting.threads))
         packages = PACKAGES / ("mmcv" if side.trainer == "mmcv" else "mmengine")
-        environment |= {"PYTHONPATH": f"{packages}:{PEER_SCRIPTS}", "CUDA_VISIBLE_DEVICES": ""}
+        environment |= {
+            "PYTHONPATH": f"{packages}:{PEER_SCRIPTS}:{self.programs.parent / 'python'}",
+            "CUDA_VISIBLE_DEVICES": "",
+        }
         return watch(self.command(side), self.folder, environment | {"GLOO_SOCKET_IFNAME": "lo"})
 
     def tuned(self, side: Side, settings: Sequence[Setting], trial: Json | None = None) -> Side:

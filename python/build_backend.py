@@ -1,4 +1,4 @@
-"""scikit-build-core, for the torch that is installed. The wheel then gains the shared libraries that the engine needs."""
+"""scikit-build-core, for the torch that is installed. The wheel then gains the libraries that the engine needs."""
 
 import importlib.metadata
 import importlib.util

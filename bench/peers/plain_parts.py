@@ -35,3 +35,28 @@ class ArrayDataset(torch.utils.data.Dataset[dict[str, torch.Tensor]]):
 
     def __getitem__(self, index: int) -> dict[str, torch.Tensor]:
         return {"inputs": self.inputs[index], "labels": self.labels[index]}
+
+
+def build_model(recipe: dict[str, Any], layout: torch.memory_format = torch.contiguous_format) -> torch.nn.Module:
+    options = recipe["model"]
+    model: torch.nn.Module
+    if options["type"] == "MLP":
+        model = Mlp(options["dims"], options.get("act_cfg"), options.get("norm_cfg"))
+    else:
+        from mmpretrain.models import build_classifier  # Only for its layers, which are PyTorch's own.
+
+        model = build_classifier(options)
+    model.load_state_dict(torch.load(recipe["load_from"])["state_dict"])
+    torch.nn.Module.to(model, memory_format=layout)  # type: ignore[call-overload]
+    return model
+
+
+def build_loader(recipe: dict[str, Any]) -> torch.utils.data.DataLoader[Any]:
+    """In the order of mmengine's sampler."""
+    data, options = ArrayDataset("x.npy", "y.npy"), recipe["train_dataloader"]
+    sampler: torch.utils.data.Sampler[int] = torch.utils.data.DistributedSampler(data, num_replicas=1, rank=0)
+    return torch.utils.data.DataLoader(data, options["batch_size"], sampler=sampler, num_workers=options["num_workers"])
+
+
+def loss_of(model: torch.nn.Module, batch: dict[str, torch.Tensor]) -> torch.Tensor:
+    return torch.nn.functional.cross_entropy(model(batch["inputs"]), batch["labels"])

@@ -7,23 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from plain_parts import ArrayDataset, Mlp
-
-
-def build_model(options: dict[str, Any]) -> torch.nn.Module:
-    if options["type"] == "MLP":
-        return Mlp(options["dims"], options.get("act_cfg"), options.get("norm_cfg"))
-    from mmpretrain.models import build_classifier  # Only for its layers, which are PyTorch's own.
-
-    model: torch.nn.Module = build_classifier(options)
-    return model
+from plain_parts import ArrayDataset, build_model
 
 
 def train(recipe: dict[str, Any], amp: bool, layout: torch.memory_format) -> None:
     rank, ranks = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
-    model = build_model(recipe["model"])
-    model.load_state_dict(torch.load(recipe["load_from"])["state_dict"])
-    torch.nn.Module.to(model, memory_format=layout)  # type: ignore[call-overload]
+    model = build_model(recipe, layout)
     if ranks > 1:
         torch.distributed.init_process_group("gloo")
         model = torch.nn.parallel.DistributedDataParallel(model, broadcast_buffers=False, gradient_as_bucket_view=True)

@@ -133,7 +133,7 @@ class PythonHost final : public Host {
 };
 
 int train(const py::object& host_object, const Config& config, bool amp, const std::string& launcher,
-          bool is_from_keywords) {
+          bool keep_freed_memory, bool is_from_keywords) {
   const OrderedMap<Launcher> launchers{{"auto", Launcher::automatic},
                                        {"none", Launcher::none},
                                        {"pytorch", Launcher::pytorch},
@@ -142,6 +142,7 @@ int train(const py::object& host_object, const Config& config, bool amp, const s
   const RecipeOptions options{
       .mixed_precision = amp,
       .launcher = launchers.at(Config{{"launcher", launcher}}.choice("launcher", launchers.keys())),
+      .keep_freed_memory = keep_freed_memory,
       .is_embedded = true,
       .is_from_keywords = is_from_keywords};
   PythonHost host(host_object);

@@ -76,7 +76,7 @@ class _ShardedParameter(nn.Parameter):
     on_use: ClassVar[Callable[[], None]]
 
     @classmethod
-    def __torch_function__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
+    def __torch_function__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = function.__self__.__name__ if function.__name__ == "__get__" else function.__name__
         if name not in METADATA:
             cls.on_use()

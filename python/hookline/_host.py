@@ -154,7 +154,7 @@ class Host:
 
     # The run.
 
-    def join(self, group: dist.ProcessGroup, store: dist.Store, backend: str) -> None:
+    def join(self, group: dist.ProcessGroup, store: Any, backend: str) -> None:
         self._job.enter_context(as_default_group(group, store, backend))
         self._job.enter_context(without_nested_backward())
 

@@ -92,7 +92,7 @@ class MapLoader:
         self._generator = torch.Generator()
         self._workers: data.DataLoader[Any] | None = None
         if options["num_workers"] > 0:
-            own = {
+            own: dict[str, Any] = {
                 "worker_init_fn": WorkerInit(fetcher.dataset, options.get("worker_init_fn")),
                 "pin_memory": self._pins,
             }

@@ -37,7 +37,7 @@ def _is_component(kind: str | None, value: object) -> bool:
         "hook": Hook,
     }
     if kind in classes:
-        return isinstance(value, classes[kind])  # type: ignore[arg-type]
+        return isinstance(value, classes[kind])
     return is_metric(value) if kind == "metric" else kind == "collate_fn" and callable(value)
 
 

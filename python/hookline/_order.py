@@ -43,7 +43,7 @@ def set_epoch(loader: Any, epoch: int) -> None:
     ]
     for part in {id(part): part for part in parts}.values():
         if hasattr(part, "set_epoch"):
-            part.set_epoch(epoch)  # type: ignore[union-attr]
+            part.set_epoch(epoch)
 
 
 def draw_base_seed(loader: Any, epoch: int) -> None:
@@ -125,7 +125,8 @@ class SamplerOrder:
         if len(shared[0]) != self._count and not self._has_warned:
             self._has_warned = True
             _C.log_warning(
-                f"The loader's sampler does not give the {self._count} items of its len(), so an epoch is cut or filled up to those"
+                f"The loader's sampler does not give the {self._count} items of its len(), "
+                "so an epoch is cut or filled up to those"
             )
         return shared[0]
 

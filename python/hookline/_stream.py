@@ -47,7 +47,10 @@ class StreamLoader:
         self._given, self._source, self._max_iters = source, source, max_iters
         if type(source) is data.DataLoader and isinstance(source.dataset, data.IterableDataset):
             # Workers that persist would not be seeded anew.
-            own = {"worker_init_fn": WorkerInit(source.dataset, source.worker_init_fn), "persistent_workers": False}
+            own: dict[str, Any] = {
+                "worker_init_fn": WorkerInit(source.dataset, source.worker_init_fn),
+                "persistent_workers": False,
+            }
             self._source = data.DataLoader(
                 source.dataset,
                 source.batch_size,

@@ -55,7 +55,7 @@ def encode(value: object) -> object:
         case torch.device():
             return _tagged("device", str(value))
     raise TypeError(
-        f"a {type(value).__qualname__} cannot be saved; give numbers, text, tensors, arrays, or lists and dicts of those"
+        f"a {type(value).__qualname__} cannot be saved; give numbers, text, tensors, arrays, or containers of those"
     )
 
 

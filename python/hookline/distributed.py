@@ -10,6 +10,7 @@ from unittest import mock
 
 import torch.distributed as dist
 import torch.utils.checkpoint
+from torch._C._distributed_c10d import PrefixStore, Store
 from torch.distributed import distributed_c10d as c10d
 
 from hookline import _C
@@ -29,7 +30,7 @@ def launch(nproc: int) -> None:
 
 
 @contextmanager
-def as_default_group(group: dist.ProcessGroup, store: dist.Store, backend: str) -> Iterator[None]:
+def as_default_group(group: dist.ProcessGroup, store: Store, backend: str) -> Iterator[None]:
     """Lends torch.distributed the engine's group, so that a rank's failure also ends the waits in Python code.
 
     `init_process_group` cannot adopt a group, so this fills its tables. A default group of the user's stays.
@@ -40,7 +41,7 @@ def as_default_group(group: dist.ProcessGroup, store: dist.Store, backend: str) 
     world, name = c10d._world, "hookline"
     group._set_group_name(name)  # type: ignore[arg-type]
     c10d._register_process_group(name, group)  # type: ignore[arg-type,attr-defined]
-    world.pg_map[group] = (dist.Backend(backend), dist.PrefixStore("python", store))
+    world.pg_map[group] = (dist.Backend(backend), PrefixStore("python", store))
     world.pg_names[group] = name  # type: ignore[assignment]
     world.pg_backend_config[group] = f"cpu:gloo,cuda:{backend}"
     world.pg_group_ranks[group] = {rank: rank for rank in range(group.size())}

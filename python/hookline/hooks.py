@@ -167,7 +167,7 @@ class LoggerHook(_BuiltinHook):
 
 
 class OptimizerHook(_BuiltinHook):
-    """The backward pass and the update, with steps to override. Give it as `optimizer_config`, whose options it takes."""
+    """The backward pass and the update, with steps to override. It stands as `optimizer_config`, with its options."""
 
     priority: str | int = "ABOVE_NORMAL"
 
@@ -189,7 +189,7 @@ class OptimizerHook(_BuiltinHook):
         self._builtin["filter_gradients"]()
 
     def step(self, runner: Runner) -> _C.UpdateReport | None:
-        """Unscales, multiplies, checks, clips and steps. One of your own finds gradients `loss_scale` times too large."""
+        """Unscales, multiplies, checks, clips and steps. Your own finds gradients `loss_scale` times too large."""
         return self._builtin["step"]()  # type: ignore[no-any-return]
 
 

@@ -39,7 +39,7 @@ def is_metric(candidate: object) -> bool:
 
 
 def _as_numbers(scores: Mapping[str, Any]) -> dict[str, float]:
-    numbers = {}
+    numbers: dict[str, float] = {}
     for name, score in scores.items():
         values = torch.as_tensor(score, dtype=torch.float64).flatten().tolist()
         numbers |= (
@@ -69,9 +69,7 @@ class _MetricAdapter:
             results = [item for file in files for item in torch.load(file, "cpu", weights_only=False)]
         scores = self._metric.compute_metrics(results)
         if not isinstance(scores, Mapping):
-            raise Error(
-                f"{type(self._metric).__name__}.compute_metrics gave a {type(scores).__name__}; return a dict of numbers"
-            )
+            raise Error(f"{type(self._metric).__name__}.compute_metrics gave a {type(scores).__name__}; return a dict")
         return _as_numbers(scores)
 
 

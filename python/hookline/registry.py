@@ -39,8 +39,9 @@ class Registry:
         # Running a notebook's cell again defines the same class anew.
         is_taken = _origin(earlier) != _origin(module) if earlier else name in _C.builtin_types(self.kind)
         if is_taken and not force:
+            owner = _origin(earlier) if earlier else "hookline itself"
             raise ConfigError(
-                f'the {self.kind} "{name}" is registered already, by {_origin(earlier) if earlier else "hookline itself"}; '
+                f'the {self.kind} "{name}" is registered already, by {owner}; '
                 "give yours another name, or pass force=True to replace it"
             )
         self.factories[name] = module

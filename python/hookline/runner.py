@@ -68,6 +68,7 @@ class Runner(_C.Runner):
         resume: A checkpoint, or True for the newest in `work_dir` if there is one.
         launcher: "pytorch", "slurm", "mpi" or "none". torchrun and `launch` are recognised without it.
         use_distributed_sampler: False if each rank's loader has its own data already.
+        keep_freed_memory: As the command does, which is faster on a CPU. It holds for the rest of the process.
         config: A config's keys, such as `optimizer`, `optimizer_config`, `lr_config`, `work_dir` and `seed`. An object
             or a class may stand wherever a component does.
     """
@@ -89,6 +90,7 @@ class Runner(_C.Runner):
         resume: bool | str | os.PathLike[str] | None = False,
         launcher: str = "auto",
         use_distributed_sampler: bool = True,
+        keep_freed_memory: bool = False,
         **config: Any,
     ) -> None:
         super().__init__()
@@ -104,7 +106,7 @@ class Runner(_C.Runner):
             resume,
         )
         self._loss, self._predict, self._amp, self._launcher = loss, predict, amp, launcher
-        self._use_distributed_sampler = use_distributed_sampler
+        self._use_distributed_sampler, self._keep_freed_memory = use_distributed_sampler, keep_freed_memory
         self._waiting: list[HookHandle] = []
         self._host: Host | None = None
 
@@ -159,7 +161,7 @@ class Runner(_C.Runner):
         """
         with Host(self) as host, logging_to_python(), launcher_for(self._launcher) as launcher:
             config = self._keywords.to_config(host.objects, train_loader, val_loader)
-            status = _C.train(host, config, self._amp, launcher, self._keywords.base is None)
+            status = _C.train(host, config, self._amp, launcher, self._keep_freed_memory, self._keywords.base is None)
         if status == SIGNAL_STATUS + signal.SIGINT:
             raise KeyboardInterrupt
         if status != 0:

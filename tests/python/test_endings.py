@@ -209,15 +209,18 @@ def test_the_process_is_left_as_it_was(place):
     assert state_of_process() == before
 
 
-def test_freed_memory_still_goes_back_to_the_system():
-    def resident():
-        return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-
-    trained(Net())
+def test_freed_memory_goes_back_to_the_system_unless_it_is_to_be_kept():
+    script = """
+from support import *
+for keeps in False, True:
+    trained(Net(), keep_freed_memory=keeps)
     large = torch.ones(2**25)
-    with_it = resident()
+    before = int(Path("/proc/self/statm").read_text().split()[1])
     del large
-    assert with_it - resident() > 2**26
+    freed = (before - int(Path("/proc/self/statm").read_text().split()[1])) * os.sysconf("SC_PAGE_SIZE")
+    assert (freed < 2**26) == keeps
+"""
+    run_python("-c", script)
 
 
 def test_a_finished_run_holds_on_to_nothing():

@@ -2,7 +2,6 @@ import ast
 import re
 from pathlib import Path
 
-import pytest
 import torch
 from support import HERE, run_python
 

@@ -9,7 +9,7 @@ TORCHRUN = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=
 TRAIN = "trained(seeded(Net), points(32, num_workers=1))"
 SCRIPTS = {
     "launch": f"hookline.launch(2)\ntrained(Net(), work_dir='first')\n{TRAIN}",
-    "torchrun with a group of one's own": f"torch.distributed.init_process_group('gloo')\n{TRAIN}\ntorch.distributed.barrier()",
+    "torchrun and own group": f"torch.distributed.init_process_group('gloo')\n{TRAIN}\ntorch.distributed.barrier()",
     "spawn": f"""
 def main(rank):
     torch.distributed.init_process_group("gloo", f"file://{{Path.cwd()}}/store", rank=rank, world_size=2)
