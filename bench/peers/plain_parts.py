@@ -55,7 +55,8 @@ def build_loader(recipe: dict[str, Any]) -> torch.utils.data.DataLoader[Any]:
     """In the order of mmengine's sampler."""
     data, options = ArrayDataset("x.npy", "y.npy"), recipe["train_dataloader"]
     sampler: torch.utils.data.Sampler[int] = torch.utils.data.DistributedSampler(data, num_replicas=1, rank=0)
-    return torch.utils.data.DataLoader(data, options["batch_size"], sampler=sampler, num_workers=options["num_workers"])
+    workers = options.get("num_workers", 0)
+    return torch.utils.data.DataLoader(data, options["batch_size"], sampler=sampler, num_workers=workers)
 
 
 def loss_of(model: torch.nn.Module, batch: dict[str, torch.Tensor]) -> torch.Tensor:
