@@ -1,6 +1,9 @@
 """Python modules and DataLoaders on our engine, beside other trainers of the same objects."""
 
+import json
+import subprocess
 from collections.abc import Iterator
+from statistics import fmean
 
 import workloads
 from comparison import OURS, Comparison
@@ -25,13 +28,23 @@ def mlp_iteration(bench: Bench) -> Iterator[Comparison]:
 
 
 def resnet_step(bench: Bench) -> Iterator[Comparison]:
+    """The kernels are the same, so the difference shows only if the two take turns step by step, in one process."""
     workloads.cifar_like(bench)
-    recipe = stepping(workloads.RESNET18, SGD, 16, steps=30, interval=2)
-    write_start(bench, recipe)
-    trial = merged(recipe, {"train_cfg": {"max_iters": 8}})
-    sides = {OURS: Side("hosted", recipe), "PyTorch": Side("PyTorch", recipe)}
-    turns = bench.take_turns({name: bench.tuned(side, LAYOUTS, trial) for name, side in sides.items()})
-    yield turns.compare("ResNet-18 as a Python module, a step of 16, ms", milliseconds_a_step(2), {"PyTorch": 1})
+    trial = stepping(workloads.RESNET18, SGD, 16, steps=8, interval=2)
+    write_start(bench, trial)
+    setting = bench.tuned(Side("PyTorch", trial), LAYOUTS).setting
+    recipe = merged(trial, {"train_cfg": {"max_iters": 40 * bench.rounds}, "log_processor": None})
+    side = Side("hosted and plain", recipe, setting)
+    lines = subprocess.check_output(bench.command(side), cwd=bench.folder, env=bench.environment(side), text=True)
+    steps = [json.loads(line) for line in lines.splitlines()[2:]]
+    yield Comparison(
+        "ResNet-18 as a Python module, a step of 16, ms",
+        {name: [step[name]["ms"] for step in steps] for name in (OURS, "PyTorch")},
+        {"PyTorch": 1},
+        {name: fmean(step[name]["loss"] for step in steps) for name in (OURS, "PyTorch")},
+        {"PyTorch": str(setting)},
+        is_paired=True,
+    )
 
 
 def endurance(bench: Bench) -> Iterator[Comparison]:

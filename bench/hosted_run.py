@@ -5,14 +5,13 @@ import sys
 from pathlib import Path
 from typing import Any
 
-import torch
 from plain_parts import build_loader, build_model, loss_of
 
 import hookline
 
 if __name__ == "__main__":
     recipe = json.loads(Path(sys.argv[1]).read_text())
-    model = build_model(recipe, torch.channels_last if "--channels-last" in sys.argv else torch.contiguous_format)
+    model = build_model(recipe)
     keywords: dict[str, Any] = {"model": model, "loss": loss_of, "load_from": None, "work_dir": "work", "device": "cpu"}
     val_loader = build_loader(recipe) if "val_evaluator" in recipe else None
     hookline.Runner.from_config(recipe, **keywords).run(build_loader(recipe), val_loader)

@@ -20,6 +20,7 @@ SCRIPTS = {
     "PyTorch": PEER_SCRIPTS / "pytorch_loop.py",
     "Lightning": PEER_SCRIPTS / "lightning_loop.py",
     "hosted": PEER_SCRIPTS.parent / "hosted_run.py",
+    "hosted and plain": PEER_SCRIPTS.parent / "hosted_turns.py",
 }
 CORES = len(os.sched_getaffinity(0))
 
@@ -99,17 +100,20 @@ class Bench:
         script = PACKAGES / side.trainer / package / ".mim/tools/train.py"
         return [sys.executable, str(script), "exp.py", "--work-dir", "work", *options]
 
-    def run(self, side: Side) -> Run:
-        shutil.rmtree(self.folder / "work", ignore_errors=True)
+    def environment(self, side: Side) -> dict[str, str]:
         environment = {name: value for name, value in os.environ.items() if not name.endswith("_NUM_THREADS")}
         if side.setting.threads:
             environment |= dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), str(side.setting.threads))
         packages = PACKAGES / ("mmcv" if side.trainer == "mmcv" else "mmengine")
-        environment |= {
+        return environment | {
             "PYTHONPATH": f"{packages}:{PEER_SCRIPTS}:{self.programs.parent / 'python'}",
             "CUDA_VISIBLE_DEVICES": "",
+            "GLOO_SOCKET_IFNAME": "lo",
         }
-        return watch(self.command(side), self.folder, environment | {"GLOO_SOCKET_IFNAME": "lo"})
+
+    def run(self, side: Side) -> Run:
+        shutil.rmtree(self.folder / "work", ignore_errors=True)
+        return watch(self.command(side), self.folder, self.environment(side))
 
     def tuned(self, side: Side, settings: Sequence[Setting], trial: Json | None = None) -> Side:
         """The side with the setting that steps fastest. `trial` is a shorter recipe to try them on."""
