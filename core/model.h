@@ -73,6 +73,10 @@ class HOOKLINE_API Model : public torch::nn::Module {
   /// For a model that assigns to its buffers, as Python's do: all of them by name, if one was replaced, added or
   /// removed since the last call.
   virtual std::optional<TensorMap> reassigned_buffers() { return std::nullopt; }
+
+  /// Whether its forward pass may write to buffers other than BatchNorm's. They are then copied before each iteration,
+  /// and put back if a batch that is skipped has left a NaN in them.
+  virtual bool writes_buffers() const { return false; }
 };
 
 using LossFunction = std::function<Losses(const Batch&)>;

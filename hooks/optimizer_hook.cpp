@@ -179,7 +179,8 @@ void OptimizerHook::run_micro_batch(Runner& runner, const JointBatch& batch, boo
     }
   }
   filter_gradients(runner);
-  if (!is_last && !loss_scale() && !statistics_->empty()) statistics_->restore_if(has_non_finite_gradient(runner));
+  if (!is_last && !loss_scale() && (!statistics_->empty() || statistics_->has_other_buffers()))
+    statistics_->restore_if(has_non_finite_gradient(runner));
 }
 
 void OptimizerHook::backward(Runner& runner, double factor) {

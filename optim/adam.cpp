@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include <hookline/optim/option_reader.h>
+#include <hookline/optim/precision.h>
 
 namespace hookline {
 namespace {
@@ -46,11 +47,12 @@ Adam::Adam(const Config& config, bool is_adamw)
 
 void Adam::update(const at::Tensor& weight, const at::Tensor& grad, ParamState& state, const ParamGroup& group) {
   const Coefficients c(state, group);
-  const at::Tensor direction = (group.flag("maximize") ? grad.neg() : grad).add(weight, c.coupled_decay);
-  const at::Tensor mean = state.buffer("exp_avg").lerp_(direction, 1 - c.beta1);
-  at::Tensor square = state.buffer("exp_avg_sq").mul_(c.beta2).addcmul_(direction, direction, 1 - c.beta2);
-  if (group.flag("amsgrad")) square = state.buffer("max_exp_avg_sq").clamp_min_(square);
-  weight.mul_(c.decoupled_decay)
+  const at::Tensor direction = as_real((group.flag("maximize") ? grad.neg() : grad).add(weight, c.coupled_decay));
+  const at::Tensor mean = as_real(state.buffer("exp_avg")).lerp_(direction, 1 - c.beta1);
+  at::Tensor square = as_real(state.buffer("exp_avg_sq")).mul_(c.beta2).addcmul_(direction, direction, 1 - c.beta2);
+  if (group.flag("amsgrad")) square = as_real(state.buffer("max_exp_avg_sq")).clamp_min_(square);
+  as_real(weight)
+      .mul_(c.decoupled_decay)
       .addcdiv_(mean, square.sqrt().mul_(c.root_correction).add_(group.number("eps")), -c.step_size);
 }
 

@@ -72,7 +72,6 @@ void HostedOptimizer::bind() {
   while (agreed_.size() < groups().size()) agreed_.push_back(get_options(agreed_.size()));
 }
 
-// What either side has changed, through a schedule or by itself, reaches the other.
 void HostedOptimizer::exchange_options() {
   for (size_t group = 0; group < agreed_.size(); ++group) {
     Dict& ours = groups()[group].options;

@@ -15,6 +15,8 @@ class HOOKLINE_API HostedOptimizer : public Optimizer {
   void set_objective(const Objective& objective) final { objective_ = objective; }
   Value state_dict() final;
   void load_state_dict(const Value& saved, const Value& saved_configuration) final;
+  /// What either side has changed in a group, through a schedule or by itself, reaches the other. A step does it too.
+  void exchange_options();
 
  protected:
   /// Gives the loss at the weights as they are, and leaves its gradients.
@@ -50,7 +52,6 @@ class HOOKLINE_API HostedOptimizer : public Optimizer {
   void lend() const;
   void take_back() const;
   int64_t count_writes() const;
-  void exchange_options();
 
   std::vector<Loan> loans_;
   /// For each group, what both sides had at the last exchange.

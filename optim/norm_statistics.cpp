@@ -5,6 +5,7 @@
 
 #include <ATen/ops/_foreach_copy.h>
 #include <ATen/ops/empty.h>
+#include <ATen/ops/scalar_tensor.h>
 #include <ATen/ops/where.h>
 
 #include <hookline/optim/precision.h>
@@ -35,8 +36,7 @@ void NormStatistics::follow_model() {
   if (const int64_t now = parameters_.reassignments(); std::exchange(reassignments_, now) == now) return;
   const std::vector<at::Tensor> before = std::exchange(live_, {});
   for (const auto& [name, buffer] : parameters_.buffers()) {
-    if (name.ends_with("running_mean") || name.ends_with("running_var") || name.ends_with("num_batches_tracked"))
-      live_.push_back(buffer);
+    if (is_norm_statistic(name)) live_.push_back(buffer);
   }
   const auto is_alike = [](const at::Tensor& one, const at::Tensor& other) {
     return one.sizes() == other.sizes() && one.scalar_type() == other.scalar_type();
@@ -51,6 +51,7 @@ void NormStatistics::follow_model() {
 }
 
 void NormStatistics::remember() {
+  others_.remember();
   follow_model();
   if (by_type_.empty()) {
     std::map<c10::ScalarType, std::vector<at::Tensor>> sorted;
@@ -61,12 +62,14 @@ void NormStatistics::remember() {
 }
 
 void NormStatistics::restore() {
+  others_.restore_if_spoilt(at::scalar_tensor(true, at::kBool));
   follow_model();
   for (const auto& [live, remembered, current] : by_type_) put_back(remembered.views, live);
 }
 
 void NormStatistics::restore_if(const at::Tensor& condition) {
   if (condition.is_cpu()) return condition.item<bool>() ? restore() : void();
+  others_.restore_if_spoilt(condition);
   follow_model();
   for (auto& [live, remembered, current] : by_type_) {
     at::_foreach_copy_(current.views, live);

@@ -2,16 +2,17 @@
 
 #include <vector>
 
-#include <hookline/optim/parameter_table.h>
+#include <hookline/optim/buffer_backup.h>
 
 namespace hookline {
 
-/// A copy of a model's running means and variances, to undo what a bad batch did to them.
+/// A copy of a model's running means and variances, to undo what a bad batch did to them and to its other buffers.
 class NormStatistics {
  public:
   explicit NormStatistics(const ParameterTable& parameters);
 
   bool empty() const { return live_.empty(); }
+  bool has_other_buffers() const { return !others_.empty(); }
   void remember();
   void restore();
   /// By a bool on the statistics' device, which the host of a GPU does not wait for.
@@ -38,6 +39,7 @@ class NormStatistics {
   void follow_model();
 
   const ParameterTable& parameters_;
+  BufferBackup others_{parameters_};
   int64_t reassignments_ = -1;
   std::vector<at::Tensor> live_;
   /// Made on first use, since the precision may change the statistics' type until then.

@@ -6,6 +6,7 @@
 
 #include <hookline/core/model.h>
 #include <hookline/optim/precision.h>
+#include <hookline/parallel/master_weights.h>
 #include <hookline/parallel/module_kind.h>
 
 namespace hookline {
@@ -72,6 +73,8 @@ int64_t ParameterTable::reassignments() const {
   return reassignments_;
 }
 
+bool ParameterTable::model_writes_buffers() const { return model_->writes_buffers(); }
+
 void ParameterTable::apply(const Precision& precision) {
   const auto is_halved = [&](const at::Tensor& tensor, ModuleKind kind) {
     return precision.half_weights && tensor.scalar_type() == at::kFloat &&
@@ -83,15 +86,26 @@ void ParameterTable::apply(const Precision& precision) {
     halved_.insert(parameter.name);
   }
   for (const auto& [name, buffer] : buffers()) {
-    if (!is_halved(buffer, kinds_.at(name))) continue;
-    buffer.set_data(buffer.to(precision.dtype));
-    halved_.insert(name);
+    // A single number takes the type of what it meets, and may be a counter or a scale.
+    if (!is_halved(buffer, kinds_.at(name)) || buffer.dim() == 0) continue;
+    original_buffers_.set(name, buffer.variable_data());
   }
+  for (const auto& [name, original] : original_buffers_) buffers_.at(name).set_data(original.to(precision.dtype));
+}
+
+at::Tensor ParameterTable::full_precision_buffer(std::string_view name) const {
+  const at::Tensor& buffer = buffers_.at(name);
+  const at::Tensor* original = original_buffers_.find(name);
+  if (original == nullptr || original->sizes() != buffer.sizes() || !c10::isReducedFloatingType(buffer.scalar_type()))
+    return upcast(buffer);
+  at::Tensor merged = original->clone();
+  copy_changes(buffer.detach(), merged);
+  return merged;
 }
 
 void ParameterTable::restore_model() {
   for (const auto& [name, buffer] : buffers()) {
-    if (halved_.contains(name)) buffer.set_data(upcast(buffer.detach()));
+    if (original_buffers_.contains(name)) buffer.set_data(full_precision_buffer(name).detach());
   }
   for (Parameter& parameter : parameters_) {
     parameter.clear_grad();
@@ -105,6 +119,7 @@ void ParameterTable::restore_model() {
     parameter.shard_world = nullptr;
   }
   halved_.clear();
+  original_buffers_ = {};
 }
 
 at::Tensor ParameterTable::find_tensor(std::string_view name) const {
@@ -117,7 +132,7 @@ Dict ParameterTable::collect(Completion complete) const {
   Dict entries;
   for (const auto& [name, kind] : kinds_) {
     if (!index_of_.contains(name)) {
-      entries.set(name, upcast(buffers_.at(name)));
+      entries.set(name, full_precision_buffer(name));
       continue;
     }
     const Parameter& parameter = parameters_[index_of_.at(name)];
@@ -162,6 +177,8 @@ void ParameterTable::load(const Dict& state_dict) {
       at(name).set_weight(saved.tensor());
     } else {
       own.detach().copy_(saved.tensor());
+      if (original_buffers_.contains(name))
+        original_buffers_.set(name, saved.tensor().to(own.device(), at::kFloat, false, true));
     }
   }
 }

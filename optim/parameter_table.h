@@ -46,6 +46,7 @@ class HOOKLINE_API ParameterTable {
   const TensorMap& buffers() const;
   /// It rises whenever the model has put another tensor in the place of a buffer.
   int64_t reassignments() const;
+  bool model_writes_buffers() const;
 
   /// Halves the weights if the precision asks for it. Masters are the fp32 weights themselves.
   void apply(const Precision& precision);
@@ -68,12 +69,15 @@ class HOOKLINE_API ParameterTable {
   Dict collect(Completion complete) const;
   /// Undefined if there is no parameter or buffer of this name.
   at::Tensor find_tensor(std::string_view name) const;
+  /// In fp32 if it is in half, with the original of each element that the model has not changed.
+  at::Tensor full_precision_buffer(std::string_view name) const;
 
   Model* model_;
   std::vector<Parameter> parameters_;
   OrderedMap<size_t> index_of_;
-  /// Those that `apply` has cast.
+  /// The parameters that `apply` has cast, and the originals of the buffers.
   std::set<std::string> halved_;
+  TensorMap original_buffers_;
   // These follow the model.
   mutable TensorMap buffers_;
   /// Every name in PyTorch's order: each module's parameters, then its buffers.

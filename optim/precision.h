@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 
+#include <ATen/ops/view_as_real.h>
 #include <c10/core/Device.h>
 #include <c10/core/ScalarType.h>
 
@@ -54,6 +55,11 @@ class HOOKLINE_API AutocastScope {
   bool was_enabled_ = false;
   c10::ScalarType outer_dtype_ = at::kFloat;
 };
+
+/// A complex tensor as pairs of real numbers, which is how PyTorch's optimizers treat it.
+inline at::Tensor as_real(const at::Tensor& tensor) {
+  return tensor.is_complex() ? at::view_as_real(tensor.resolve_conj()) : tensor;
+}
 
 /// An fp32 copy of a half-precision tensor. Any other tensor is returned as it is.
 inline at::Tensor upcast(const at::Tensor& tensor) {

@@ -4,20 +4,26 @@
 
 #include <hookline/optim/foreach.h>
 #include <hookline/optim/option_reader.h>
+#include <hookline/optim/precision.h>
 
 namespace hookline {
 namespace {
 
+Tensors all_as_real(Tensors tensors) {
+  std::ranges::transform(tensors, tensors.begin(), as_real);
+  return tensors;
+}
+
 void update_rmsprop(const ForeachGroup& list) {
   const ParamGroup& group = list.group;
   const double alpha = group.number("alpha");
-  Tensors step = at::_foreach_add(group.flag("maximize") ? at::_foreach_neg(list.grads) : list.grads, list.weights,
-                                  group.number("weight_decay"));
-  Tensors variance = list.buffers("square_avg");
+  Tensors step = all_as_real(at::_foreach_add(group.flag("maximize") ? at::_foreach_neg(list.grads) : list.grads,
+                                              list.weights, group.number("weight_decay")));
+  Tensors variance = all_as_real(list.buffers("square_avg"));
   at::_foreach_mul_(variance, alpha);
   at::_foreach_addcmul_(variance, step, step, 1 - alpha);
   if (group.flag("centered")) {
-    const Tensors mean = list.buffers("grad_avg");
+    const Tensors mean = all_as_real(list.buffers("grad_avg"));
     at::_foreach_lerp_(mean, step, 1 - alpha);
     variance = at::_foreach_addcmul(variance, mean, mean, -1);
   }
@@ -25,12 +31,12 @@ void update_rmsprop(const ForeachGroup& list) {
   at::_foreach_add_(spread, group.number("eps"));
   at::_foreach_div_(step, spread);
   if (group.number("momentum") > 0) {
-    const Tensors velocity = list.buffers("momentum_buffer");
+    const Tensors velocity = all_as_real(list.buffers("momentum_buffer"));
     at::_foreach_mul_(velocity, group.number("momentum"));
     at::_foreach_add_(velocity, step);
     step = velocity;
   }
-  at::_foreach_add_(list.weights, step, -group.lr());
+  at::_foreach_add_(all_as_real(list.weights), step, -group.lr());
 }
 
 }  // namespace

@@ -177,6 +177,12 @@ void Updater::start(const std::vector<Optimizer*>& optimizers, const UpdateReque
   std::vector<Target> targets = find_targets(optimizers, request);
   if (request.on_gradients) {
     apply_factors(targets);
+    // A hook looks for a gradient in the module's own parameter. `accumulate_grad` moves it back.
+    for (const Target& target : targets) {
+      Parameter& parameter = *target.state->parameter;
+      if (!parameter.is_sharded() && parameter.wide_grad.defined())
+        parameter.value.mutable_grad() = std::exchange(parameter.wide_grad, {});
+    }
     request.on_gradients();
     targets = find_targets(optimizers, {});
   }

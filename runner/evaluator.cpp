@@ -85,7 +85,11 @@ Scalars Evaluator::evaluate() const {
     } else {
       found = metric->finish();
     }
-    for (const auto& [name, score] : found) scores.set(name, score);
+    for (const auto& [name, score] : found) {
+      if (scores.contains(name) && scores.at(name) != score)
+        log_warning("Two metrics give ", in_quotes(name), ", and only the later one is kept; rename one");
+      scores.set(name, score);
+    }
   }
   return scores;
 }

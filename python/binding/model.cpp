@@ -139,6 +139,8 @@ class HostedModel final : public Mirror<Model> {
     });
   }
 
+  bool writes_buffers() const override { return true; }
+
   using Model::to;
   void to(c10::Device device, bool non_blocking) override {
     Model::to(device, non_blocking);

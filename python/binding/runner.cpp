@@ -48,7 +48,7 @@ constexpr auto kStatus = std::to_array<Status>({
     {"seed", read<&Runner::seed>, ""},
     {"timestamp", read<&Runner::timestamp>, "The start of the run, as in the names of its log files."},
     {"config", read<&Runner::config>, "A copy of the run's config."},
-    {"metrics", read_metrics, "The results of the last validation."},
+    {"metrics", read_metrics, "A copy of the last validation's results. log_scalar adds to them during one."},
     {"mode", [](Runner& now) { return Value(now.mode() == Mode::train ? "train" : "val"); }, "train or val."},
     {"opt_level", [](Runner& now) { return Value(now.precision().level); }, "O0 to O3."},
     {"work_dir", [](Runner& now) { return Value(now.work_dir().string()); }, ""},

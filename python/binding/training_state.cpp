@@ -1,6 +1,6 @@
 // What a run works on: outputs, parameters and optimizers. Python gets views, which refuse to outlive the run.
 
-#include <hookline/optim/optimizer.h>
+#include <hookline/optim/hosted_optimizer.h>
 #include <hookline/python/binding/runner.h>
 #include <hookline/runner/outputs.h>
 
@@ -40,8 +40,24 @@ View<Parameter> view_of(RunnerRef& runner, const Parameter& parameter) {
   return {runner, [index = parameter.index](Runner& now) -> Parameter& { return now.parameters().begin()[index]; }};
 }
 
+/// A scheduler in Python may have changed its rates since the last step.
+void refresh_options(Optimizer& optimizer) {
+  if (auto* hosted = dynamic_cast<HostedOptimizer*>(&optimizer)) hosted->exchange_options();
+}
+
 View<Optimizer> optimizer_named(RunnerRef& runner, const std::string& name) {
   return {runner, [name](Runner& now) -> Optimizer& { return now.optimizer(name); }};
+}
+
+/// Read-only, since a change to a copy would be lost without a word.
+template <TensorMap Outputs::* kMember>
+py::object get_tensors(const View<Outputs>& self) {
+  return py::module_::import("types").attr("MappingProxyType")(self.get().*kMember);
+}
+
+template <TensorMap Outputs::* kMember>
+void set_tensors(const View<Outputs>& self, const py::object& tensors) {
+  self.get().*kMember = py::dict(tensors).cast<TensorMap>();
 }
 
 void bind_outputs(py::module_& module) {
@@ -54,8 +70,10 @@ void bind_outputs(py::module_& module) {
             self.runner().get().strategy().expect_backward({loss});
           },
           "The sum of the losses, with its graph.")
-      .def_property_readonly("values", Self::call<&Outputs::values>, "The mean of each loss, and what else is logged.")
-      .def_property_readonly("tensors", Self::call<&Outputs::tensors>, "The model's other outputs, such as logits.")
+      .def_property("values", get_tensors<&Outputs::values>, set_tensors<&Outputs::values>,
+                    "The mean of each loss, and what else is logged. To change it, assign a dict.")
+      .def_property("tensors", get_tensors<&Outputs::tensors>, set_tensors<&Outputs::tensors>,
+                    "The model's other outputs, such as logits. To change it, assign a dict.")
       .def_property_readonly("predictions", Self::call<&Outputs::predictions>, "While metrics are being computed.")
       .def_property_readonly("weight", Self::call<&Outputs::weight>,
                              "What the losses are means over, if the model says.")
@@ -121,6 +139,7 @@ void bind_optimizer(py::module_& module) {
   py::class_<Self>(module, "Optimizer", "An optimizer of the run, built in or Python's.")
       .def_property_readonly("param_groups",
                              [](const Self& self) {
+                               refresh_options(self.get());
                                std::vector<Group> groups;
                                for (size_t index = 0; index < self.get().groups().size(); ++index)
                                  groups.emplace_back(self.runner(), [self, index](Runner& /*runner*/) -> ParamGroup& {
@@ -151,11 +170,16 @@ void bind_training_state(py::module_& module, py::class_<RunnerRef, std::shared_
                                return all;
                              })
       .def(
-          "current_lr", [](RunnerRef& self, std::string_view optimizer) { return self.get().current_lr(optimizer); },
+          "current_lr",
+          [](RunnerRef& self, std::string_view optimizer) {
+            refresh_options(self.get().optimizer(optimizer));
+            return self.get().current_lr(optimizer);
+          },
           "optimizer"_a = "", "One rate for each group.")
       .def(
           "set_lr",
           [](RunnerRef& self, const std::variant<double, std::vector<double>>& lr, std::string_view optimizer) {
+            refresh_options(self.get().optimizer(optimizer));
             std::visit([&](const auto& rates) { self.get().set_lr(rates, optimizer); }, lr);
           },
           "lr"_a, "optimizer"_a = "", "One rate for all groups, or one for each.")

@@ -2,7 +2,7 @@
 
 import enum
 import os
-from collections.abc import Callable, MutableMapping, Sequence
+from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from typing import Any, Literal, TypeAlias
 
 import torch
@@ -37,8 +37,8 @@ class UpdateReport:
 
 class Outputs:
     loss: Tensor
-    values: dict[str, Tensor]
-    tensors: dict[str, Tensor]
+    values: Mapping[str, Tensor]
+    tensors: Mapping[str, Tensor]
     predictions: Tensor | None
     weight: Tensor | None
     num_samples: int

@@ -2,6 +2,7 @@
 
 #include <ranges>
 
+#include <hookline/optim/buffer_backup.h>
 #include <hookline/runner/ranks.h>
 
 namespace hookline {
@@ -11,8 +12,7 @@ namespace {
 int64_t count_buffer_writes(const ParameterTable& parameters) {
   int64_t writes = parameters.reassignments() << 32U;  // A new tensor counts its versions from 0.
   for (const auto& [name, buffer] : parameters.buffers()) {
-    if (!name.ends_with("running_mean") && !name.ends_with("running_var") && !name.ends_with("num_batches_tracked"))
-      writes += buffer._version();
+    if (!is_norm_statistic(name)) writes += buffer._version();
   }
   return writes;
 }

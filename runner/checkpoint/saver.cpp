@@ -8,6 +8,21 @@
 #include <hookline/runner/checkpoint/hook_tensors.h>
 
 namespace hookline {
+namespace {
+
+/// After a failure, a part that cannot be saved must not keep the weights from being saved.
+void gather_part(const std::string& owner, const Runner& runner, RunFailure& failure,
+                 const std::function<void()>& gather) {
+  try {
+    gather();
+  } catch (...) {
+    const std::string context = concat(owner, " failed to save its state at ", runner.position());
+    if (!failure.error) rethrow_with_context(context);
+    failure.inexact.push_back(concat(context, ": ", message_of(std::current_exception())));
+  }
+}
+
+}  // namespace
 
 void CheckpointSaver::continue_from(Dict ancestry, double saved_at) {
   ancestry_ = std::move(ancestry);
@@ -50,16 +65,12 @@ void CheckpointSaver::request(CheckpointRequest request) {
 
 Dict CheckpointSaver::gather_hook_states(RunFailure& failure) const {
   Dict states;
-  for (const auto& [id, hook] : bus_.hooks()) {
-    State state;
-    try {
-      hook->serialize(state);
-      if (!state.fields().empty()) states.set(id, state.fields());
-    } catch (...) {
-      const std::string context = concat(id, " failed to save its state at ", runner_.position());
-      if (!failure.error) rethrow_with_context(context);
-      failure.inexact.push_back(concat(context, ": ", message_of(std::current_exception())));
-    }
+  for (const EventBus::NamedHook& named : bus_.hooks()) {
+    gather_part(named.id, runner_, failure, [&] {
+      State state;
+      named.hook->serialize(state);
+      if (!state.fields().empty()) states.set(named.id, state.fields());
+    });
   }
   return states;
 }
@@ -78,7 +89,8 @@ void CheckpointSaver::save(CheckpointWriter& writer, RunFailure& failure) {
   own.set("hook_tensors", describe_hook_tensors(hooks, model_.parameters()));
   own.set("hooks", hooks);
   own.set("random", model_.random_state().save());
-  const Value extra_state = model_.module().get_extra_state();
+  Value extra_state;
+  gather_part("the model", runner_, failure, [&] { extra_state = model_.module().get_extra_state(); });
   if (!extra_state.is_null()) own.set("extra_state", extra_state);
   if (failure.error && !failure.inexact.empty()) {
     own.set("inexact", join(failure.inexact, "; "));
@@ -115,12 +127,12 @@ void CheckpointSaver::make_way_for(const CheckpointRequest& request, bool is_exa
     folders_.previous_files().claim(link);
 }
 
-Checkpoint CheckpointSaver::gather(int ranks, const RunFailure& failure) {
+Checkpoint CheckpointSaver::gather(int ranks, RunFailure& failure) {
   Dict states;
   Dict configurations;
-  for (const auto& [name, optimizer] : model_.optimizers()) {
-    states.set(name, optimizer->state_dict());
-    configurations.set(name, optimizer->configuration());
+  for (const auto& named : model_.optimizers()) {
+    gather_part("the optimizer", runner_, failure, [&] { states.set(named.first, named.second->state_dict()); });
+    configurations.set(named.first, named.second->configuration());
   }
   Dict gradients;
   for (const Parameter& parameter : model_.parameters()) {

@@ -44,7 +44,7 @@ class CheckpointSaver {
   Checkpoint* open_checkpoint() const { return open_checkpoint_; }
 
  private:
-  Checkpoint gather(int ranks, const RunFailure& failure);
+  Checkpoint gather(int ranks, RunFailure& failure);
   Dict gather_hook_states(RunFailure& failure) const;
   void make_way_for(const CheckpointRequest& request, bool is_exact);
 
