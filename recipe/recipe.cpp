@@ -8,6 +8,7 @@
 #include <hookline/core/config/notes.h>
 #include <hookline/core/device.h>
 #include <hookline/core/paths.h>
+#include <hookline/formats/pth.h>
 #include <hookline/hooks/eval_hook.h>
 #include <hookline/hooks/optimizer_hook.h>
 #include <hookline/optim/grouping.h>
@@ -15,6 +16,7 @@
 #include <hookline/recipe/plan.h>
 #include <hookline/recipe/plugins.h>
 #include <hookline/recipe/resolved_config.h>
+#include <hookline/runner/checkpoint.h>
 #include <hookline/runner/random_state.h>
 
 namespace hookline {
@@ -45,6 +47,22 @@ void refuse_summed_losses(const Value& options, const Config& settings) {
                      "needs losses that are means, and the model has one with reduction \"sum\"; make that \"mean\", "
                      "with the batch size as its loss_weight");
     for (const auto& [key, member] : options.dict()) refuse_summed_losses(member, settings);
+  }
+}
+
+/// That of the newest checkpoint in `folder`, or else of `file`.
+std::optional<uint64_t> seed_to_resume(const std::filesystem::path& folder, const std::filesystem::path& file) {
+  std::vector<std::string> damaged;
+  const std::vector<std::filesystem::path> found = list_checkpoints(folder, damaged);
+  if (found.empty() && file.empty()) return std::nullopt;
+  try {
+    return read_pth(found.empty() ? file : found.front(), Tensors::skip)
+        .at("hookline")
+        .at("progress")
+        .at("seed")
+        .integer();
+  } catch (const Error&) {
+    return std::nullopt;  // The resume says what is wrong with it.
   }
 }
 
@@ -233,6 +251,16 @@ Recipe::Recipe(const Config& config, Registries& registries, const RecipeOptions
     plan.runner = read_runner_options(settings, options);
     device = check_device(settings, plan.runner.device, member.local_rank);
   });
+  attempt([&] {
+    plan.load_from = get_optional_path(settings, "load_from").value_or("");
+    plan.resume_from = get_optional_path(settings, "resume_from").value_or("");
+    plan.auto_resumes = settings.get("auto_resume", false);
+    // Python's constructors draw what no checkpoint has, such as the split of a dataset.
+    if (registries.context.host != nullptr && !options.is_embedded && !settings.has("seed")) {
+      if (const auto saved = seed_to_resume(plan.auto_resumes ? plan.runner.work_dir : "", plan.resume_from))
+        plan.runner.seed = saved;
+    }
+  });
   const uint64_t seed = plan.runner.seed.value_or(0);
   plan.asked = options;
   if (Host* host = registries.context.host) plan.runner.generators = host->generators();
@@ -245,9 +273,6 @@ Recipe::Recipe(const Config& config, Registries& registries, const RecipeOptions
     plan.is_on_gpu = device.is_cuda();
     plan.allows_tf32 = settings.get_optional<bool>("allow_tf32");
     if (plan.allows_tf32 && !plan.is_on_gpu) settings.locate("allow_tf32").warn("has no effect on a CPU");
-    plan.load_from = get_optional_path(settings, "load_from").value_or("");
-    plan.resume_from = get_optional_path(settings, "resume_from").value_or("");
-    plan.auto_resumes = settings.get("auto_resume", false);
   });
   attempt([&] { plan.workflow = read_workflow(plan.dialect == "mmengine" ? settings.without("workflow") : settings); });
 

@@ -1,5 +1,8 @@
 #include <hookline/core/config.h>
 
+#include <algorithm>
+#include <charconv>
+
 #include <hookline/core/config/node.h>
 #include <hookline/core/json.h>
 
@@ -11,11 +14,18 @@ void mark_read(ConfigNode& node) {
   for (const auto& [key, child] : node.children) mark_read(*child);
 }
 
+bool is_integer(const std::string& text) {
+  int64_t number = 0;
+  std::from_chars(text.data(), text.data() + text.size(), number);
+  return std::to_string(number) == text;
+}
+
 }  // namespace
 
 ConfigNode::Ptr ConfigNode::from(const Value& value, const Origin& origin, const std::string& path) {
   auto node = std::make_shared<ConfigNode>();
   node->kind = value.kind();
+  node->form = value.form();
   node->origin = origin;
   node->path = path;
   if (value.is(Value::Kind::dict)) {
@@ -49,12 +59,14 @@ Value ConfigNode::to_value() const {
   if (kind == Value::Kind::dict) {
     Dict members;
     for (const auto& [key, child] : children) members.set(key, child->to_value());
-    return members;
+    // An override may have added a key that is no number.
+    const bool has_integer_keys = form == Value::Form::integer_keys && std::ranges::all_of(members.keys(), is_integer);
+    return {std::move(members), has_integer_keys ? form : Value::Form::plain};
   }
   if (kind != Value::Kind::list) return scalar;
   List items;
   for (const auto& [index, child] : children) items.push_back(child->to_value());
-  return items;
+  return {std::move(items), form};
 }
 
 std::string ConfigNode::path_of(std::string_view key) const {

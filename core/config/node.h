@@ -40,6 +40,8 @@ struct ConfigNode {
   std::string path_of(std::string_view key) const;
 
   Value::Kind kind = Value::Kind::dict;
+  /// Python's components tell a tuple from a list, and 0 from "0" as a key.
+  Value::Form form = Value::Form::plain;
   Value scalar;
   /// Of a number, where it is known.
   std::string spelling;

@@ -57,6 +57,10 @@ void take_converter_notes(ConfigNode& root) {
           inheritance_note(note.at("file").text(), note.at("type_key").text(), note.at("old_type"), dict->path, true);
     }
   }
+  for (const Value& path : notes.at("not_json").list()) {
+    if (ConfigNode* node = node_at(root, path))
+      node->form = node->kind == Value::Kind::list ? Value::Form::tuple : Value::Form::integer_keys;
+  }
   for (const Value& note : notes.at("uses").list()) {
     if (ConfigNode* user = node_at(root, note.at("path")))
       user->variables.push_back(

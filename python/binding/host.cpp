@@ -23,7 +23,7 @@ class PythonType {
   explicit PythonType(const py::handle& entry)
       : build_(entry.attr("build")),
         required_(entry.attr("required").cast<std::vector<std::string>>()),
-        optional_(entry.attr("optional").cast<std::vector<std::string>>()),
+        optional_(entry.attr("optional").cast<Dict>()),
         takes_any_(entry.attr("takes_any").cast<bool>()) {}
 
   /// The component is built when it is first needed, so that `check` runs none of its code.
@@ -44,9 +44,9 @@ class PythonType {
     Dict options;
     for (const std::string& key : required_) options.set(key, config.get<Value>(key));
     const std::vector<std::string> given = config.keys();
-    for (const std::string& key : optional_) {
-      const Value option = config.get<Value>(key, nullptr);
-      if (std::ranges::count(given, key) > 0) options.set(key, option);
+    for (const auto& [key, shown_default] : optional_) {
+      const Value option = config.get<Value>(key, shown_default);
+      if (std::ranges::count(given, key) > 0) options.set(key, config.has(key) ? option : Value());
     }
     if (!takes_any_ || config.is_probe()) return options;
     // A dialect has read some of a hook's options already, such as a logger's interval.
@@ -58,7 +58,7 @@ class PythonType {
 
   Object build_;
   std::vector<std::string> required_;
-  std::vector<std::string> optional_;
+  Dict optional_;
   bool takes_any_;
 };
 

@@ -420,6 +420,15 @@ def to_plain(value: Any, path: str) -> Any:
     )
 
 
+def paths_beyond_json(value: Any, path: Keys) -> Iterator[Keys]:
+    """Those of tuples, and of dicts whose keys are numbers."""
+    if isinstance(value, tuple) or (isinstance(value, dict) and {type(key) for key in value} == {int}):
+        yield path
+    if isinstance(value, (dict, list, tuple)):
+        for key, member in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from paths_beyond_json(member, (*path, str(key)))
+
+
 def convert(file: Path, library: Library, adds_notes: bool) -> Values:
     plain = {}
     loader = Loader(library)
@@ -433,7 +442,10 @@ def convert(file: Path, library: Library, adds_notes: bool) -> Values:
                 raise RecipeError(f"{file}: {error}") from None
         except RecursionError:
             raise RecipeError(f"{file}: {name}: contains itself, or is nested too deeply") from None
-    return {**plain, NOTES: loader.history.notes(merged, plain)} if adds_notes else plain
+    if not adds_notes:
+        return plain
+    not_json = [path for name in plain for path in paths_beyond_json(merged[name], (name,))]
+    return {**plain, NOTES: {**loader.history.notes(merged, plain), "not_json": not_json}}
 
 
 def main() -> int:

@@ -64,13 +64,18 @@ COLLATE_FNS = Registry("collate_fn")
 REGISTRIES = {registry.kind: registry for registry in (HOOKS, MODELS, DATASETS, METRICS, OPTIMIZERS, COLLATE_FNS)}
 
 
+def _shown(default: object) -> object:
+    return default if default is None or isinstance(default, int | float | str) else repr(default)
+
+
 @dataclass
 class Entry:
     """What the engine needs of a type: its options, so that it can check a config, and how to build it of those."""
 
     build: Callable[[dict[str, Any]], Any]
     required: list[str] = field(default_factory=list)
-    optional: list[str] = field(default_factory=list)
+    # With their defaults, for `hookline list`.
+    optional: dict[str, Any] = field(default_factory=dict)
     takes_any: bool = False
 
     @classmethod
@@ -82,6 +87,6 @@ class Entry:
         return cls(
             build,
             [each.name for each in named if each.default is each.empty],
-            [each.name for each in named if each.default is not each.empty],
+            {each.name: _shown(each.default) for each in named if each.default is not each.empty},
             any(each.kind is each.VAR_KEYWORD for each in parameters),
         )

@@ -120,7 +120,8 @@ inline Config with_mixed_precision(const Config& hook) {
 
 /// Warns if the config sets the option, and returns a view without it.
 Config ignore_option(const Config& config, const std::string& key, std::string_view reason);
-inline constexpr const char* kWorkersAreThreads = "has no effect, as workers are threads and cost nothing to start";
+inline constexpr const char* kWorkersAreThreads =
+    "has no effect, as workers are threads and cost nothing to start; a Python dataset's are forked for each pass";
 
 /// Whether the runner of an mmcv recipe is the IterBasedRunner.
 inline bool has_iter_based_runner(const RecipeSpec& spec) {

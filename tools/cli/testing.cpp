@@ -1,6 +1,7 @@
 // Using a trained model: measuring it, and classifying images.
 
 #include <ATen/ops/cat.h>
+#include <ATen/ops/where.h>
 
 #include <hookline/core/json.h>
 #include <hookline/core/log.h>
@@ -88,10 +89,13 @@ void Recipe::predict(const std::string& checkpoint, const std::vector<std::strin
   int64_t done = 0;
   const auto classify_pending = [&] {
     if (pending.empty()) return;
-    const at::Tensor all = runner->predict({{"inputs", at::cat(std::exchange(pending, {}))}}).cpu();
+    at::Tensor all = runner->predict({{"inputs", at::cat(std::exchange(pending, {}))}}).cpu();
     if (all.dim() != 2) throw Error(concat("expected a row of class scores for each image, got shape ", all.sizes()));
     if (done == 0 && !names.empty() && std::ssize(names) != all.size(1))
       warn_of_class_count(names, all.size(1), {checkpoint});
+    // A Python module's are usually logits.
+    if (plan_->registries->context.host != nullptr && all.is_floating_point())
+      all = at::where((all.lt(0).logical_or(all.gt(1))).any(1, true), all.softmax(1), all);
     const auto [scores, labels] = all.topk(std::min<int64_t>(top, all.size(1)), 1);
     for (int64_t row = 0; row < all.size(0); ++row) {
       Prediction prediction{files->images().path(done++)};
