@@ -22,7 +22,8 @@ from hookline._C import (
 )
 from hookline.distributed import launch
 from hookline.errors import ConfigError, Error
-from hookline.hooks import Hook, LoggerHook, LRSchedulerHook, OptimizerHook
+from hookline.hooks import Hook, LoggerHook, OptimizerHook
+from hookline.lr_scheduler import LRSchedulerHook
 from hookline.metrics import Metric
 from hookline.registry import COLLATE_FNS, DATASETS, HOOKS, METRICS, MODELS, OPTIMIZERS
 from hookline.runner import HookHandle, Results, Runner, train

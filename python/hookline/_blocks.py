@@ -43,6 +43,10 @@ def _is_compiled(module: nn.Module) -> bool:
     return is_compiled_wrapper(module) or module._compiled_call_impl is not None
 
 
+def _takes_forward_hooks(module: nn.Module) -> bool:
+    return not isinstance(module, torch.jit.ScriptModule) and type(module).forward is not nn.Module.forward
+
+
 def compiled_parts(module: nn.Module) -> Iterator[nn.Module]:
     return filter(_is_compiled, module.modules())
 
@@ -54,11 +58,11 @@ def choose_blocks(model: nn.Module) -> list[Block]:
     blocks = []
 
     def unclaimed(module: nn.Module, prefix: str) -> dict[str, nn.Parameter]:
-        is_leaf = _is_compiled(module)
+        is_leaf = _is_compiled(module) or isinstance(module, torch.jit.ScriptModule)
         own = {name: value for name, value in module.named_parameters(prefix, recurse=is_leaf) if uses[id(value)] == 1}
         for name, child in () if is_leaf else module.named_children():
             members = unclaimed(child, f"{prefix}.{name}".lstrip("."))
-            is_item = isinstance(module, nn.Sequential | nn.ModuleList) and type(child).forward is not nn.Module.forward
+            is_item = isinstance(module, nn.Sequential | nn.ModuleList) and _takes_forward_hooks(child)
             is_item = is_item or is_compiled_wrapper(child)
             if is_item and members and sum(value.numel() for value in members.values()) >= smallest:
                 blocks.append(Block(child, members))

@@ -10,7 +10,8 @@ from torch.utils import data
 from hookline import _C
 from hookline._loader import Fetcher, MapLoader, unchanged
 from hookline._order import SamplerOrder
-from hookline._stream import StreamLoader, length_of
+from hookline._passes import length_of
+from hookline._stream import StreamLoader
 from hookline._workers import options_of
 from hookline.errors import ConfigError
 
@@ -39,7 +40,7 @@ def adapt_loader(source: Iterable[Any], splits: bool, max_iters: int | None = No
         and length_of(source) is not None
     ):
         fetcher = Fetcher(source.dataset, source.collate_fn, collates_lists=source.batch_sampler is not None)
-        return MapLoader(fetcher, SamplerOrder(source, splits), options_of(source))
+        return MapLoader(fetcher, SamplerOrder(source, splits, max_iters), options_of(source))
     return StreamLoader(source, max_iters)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import traceback
+from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -69,6 +70,7 @@ class Host:
         self.objects = Objects()
         self._cleanup, self._job = ExitStack(), ExitStack()
         self._module: ModuleAdapter | None = None
+        self._metric_classes: Counter[type] = Counter()
         # That of training first.
         self._loaders: list[Loader] = []
         self._evaluated: dict[int, tuple[Any, Loader]] = {}
@@ -94,7 +96,7 @@ class Host:
         entries |= {name: self._entry_for_instance(kind, instance) for name, instance in instances.items()}
         if kind == "model":
             for entry in entries.values():
-                entry.optional.append("loss_weight_from")
+                entry.optional["loss_weight_from"] = None
         return entries
 
     def _entry_for_factory(self, kind: str, factory: Callable[..., Any]) -> Entry:
@@ -123,16 +125,15 @@ class Host:
             raise ConfigError(f"a {type(component).__name__} is no {kind}; subclass {base.__name__}")
         match kind:
             case "model":
-                runner = self.runner
-                runner.model = component
-                self._module = ModuleAdapter(component, runner._loss, runner._predict, loss_weight_from, self._cleanup)
+                self.runner.model = component
+                self._module = ModuleAdapter(component, self.runner, loss_weight_from, self._cleanup)
                 return self._module
             case "dataset":
                 return DatasetAdapter(component, self.runner._use_distributed_sampler, self._add_loader)
             case "optimizer":
                 return OptimizerAdapter(component, self._cleanup)
             case "metric":
-                return adapt_metric(component)
+                return adapt_metric(component, self._metric_classes)
         return component
 
     def _add_loader(self, loader: Loader) -> None:
@@ -148,6 +149,17 @@ class Host:
             self._evaluated[id(source)] = source, loader
             self._cleanup.callback(loader.close)
         return self._evaluated[id(source)][1]
+
+    def has_param_groups(self, groups: list[dict[str, Any]]) -> bool:
+        """Whether they are those of an optimizer that the run was given."""
+        given = (instance for (kind, _), instance in self.objects.instances.items() if kind == "optimizer")
+        return any(optimizer.param_groups is groups for optimizer in given)
+
+    def has_validation(self) -> bool:
+        config = self.runner.config
+        return bool(
+            config.get("val_dataloader") or config.get("eval_pipelines") or (config.get("data") or {}).get("val")
+        )
 
     def import_module(self, name: str, folder: Path) -> str:
         return import_module(name, folder, self._cleanup)

@@ -11,6 +11,7 @@ from hookline._objects import Objects
 from hookline.errors import ConfigError
 
 ORIGIN = "Runner()"
+OF_MMENGINE = {"optim_wrapper", "param_scheduler", "default_hooks", "randomness", "train_dataloader"}
 Setting = tuple[str, Any]
 
 
@@ -37,7 +38,10 @@ class Keywords:
                 config.set(key, objects.to_names(value, path), origin)
 
         apply(self.overrides.items(), "cfg_options")
-        apply(self.config.items(), ORIGIN)
+        keywords = dict(self.config)
+        if "optimizer" in keywords and (config.dialect() == "mmengine" or keywords.keys() & OF_MMENGINE):
+            keywords["optim_wrapper.optimizer"] = keywords.pop("optimizer")
+        apply(keywords.items(), ORIGIN)
         values, is_mmengine = config.values(), config.dialect() == "mmengine"
         apply(self._length(values, is_mmengine), ORIGIN)
         apply(self._data(values, is_mmengine, train, val), ORIGIN)

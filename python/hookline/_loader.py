@@ -1,19 +1,20 @@
 """A loader for a map-style dataset. Each sample's randomness follows from the seed, the epoch and its position, so a
 resume can seek, and the result is the same for any number of workers and ranks."""
 
-import random
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
+from types import ModuleType
 from typing import Any
 
-import numpy as np
 import torch
 from torch.utils import data
 from torch.utils.data._utils.pin_memory import pin_memory
 
 from hookline import _C
 from hookline._order import Draw, SamplerOrder
+from hookline._passes import seed_of_pass
+from hookline._values import GENERATORS
 from hookline._workers import WorkerInit, shut_down
 
 # A batch, its number of samples if that is known, and whether it is all padding.
@@ -70,12 +71,12 @@ def unchanged(batch: Any) -> Any:
 
 def find_own_generator(owner: Any, path: str, depth: int = 6) -> str | None:
     """Where a dataset or one of its transforms keeps a generator of its own, which we neither seed nor save."""
-    if isinstance(owner, random.Random | np.random.Generator | np.random.RandomState | torch.Generator):
+    if isinstance(owner, GENERATORS):
         return path
     if isinstance(owner, list | tuple):
         members = [(f"[{index}]", item) for index, item in enumerate(owner[:32])]
     else:
-        attributes = {} if isinstance(owner, type | type(random)) else getattr(owner, "__dict__", {})
+        attributes = {} if isinstance(owner, type | ModuleType) else getattr(owner, "__dict__", {})
         members = [(f".{name}", item) for name, item in islice(attributes.items(), 64)]
     found = (find_own_generator(member, path + name, depth - 1) for name, member in members if depth > 0)
     return next(filter(None, found), None)
@@ -120,13 +121,11 @@ class MapLoader:
                 )
         self.order.draw(seed, epoch, first_batch, is_training)
         tasks = self._tasks
-        tasks.seed, tasks.epoch, tasks.numbers, tasks.keeps_padding = (
-            seed,
-            epoch,
-            range(first_batch, self._size),
-            is_training,
-        )
-        self._generator.manual_seed(hash((seed, epoch)))
+        tasks.seed, tasks.epoch = seed_of_pass(seed, is_training), epoch
+        tasks.numbers, tasks.keeps_padding = range(first_batch, self._size), is_training
+        if isinstance(self.order, SamplerOrder):  # A hook may have replaced it.
+            self._fetcher.collate_fn = self.order.loader.collate_fn
+        self._generator.manual_seed(hash((tasks.seed, epoch)))
         self._iterator = iter(tasks if self._workers is None else self._workers)
 
     def next(self) -> Loaded:

@@ -5,8 +5,7 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
-from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
@@ -17,9 +16,16 @@ from hookline import _C
 from hookline._batches import with_objects_on
 from hookline._blocks import BlockHooks, choose_blocks, compiled_parts, is_compiled_wrapper
 from hookline._module_state import ModuleState, persistent_buffers
+from hookline._outputs import find_predictions, sort_outputs, to_predictions
+from hookline._passes import keeping_random_state
 from hookline.errors import ConfigError, Error, add_note
 
+if TYPE_CHECKING:
+    from hookline.runner import Runner
+
 ModelCall = Callable[[Any, Any], Any]
+# For a module that has other names for a built-in loader's fields.
+POSITIONS = {"inputs": 0, "labels": 1}
 
 
 @dataclass
@@ -62,66 +68,25 @@ def require_trainable(module: nn.Module) -> None:
             raise ConfigError(f"{name} has no shape yet; run one batch through the model first")
         if tensor.is_meta:
             raise ConfigError(f"{name} is on the meta device; load the model's weights first")
-
-
-def sort_outputs(outputs: Any) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
-    """What is minimised or logged, and the other tensors."""
-    if isinstance(outputs, list | tuple) and outputs and not hasattr(outputs, "_fields"):
-        return sort_outputs(outputs[0])[0], {
-            str(index): item for index, item in enumerate(outputs) if index > 0 and isinstance(item, Tensor)
-        }
-    if isinstance(outputs, Tensor):
-        if outputs.dim() > 1:
-            raise Error(
-                f"the model gave a tensor of shape {list(outputs.shape)}, and no loss; have it return the mean of its "
-                "loss, or pass loss=lambda model, batch: ..."
-            )
-        return {"loss": outputs}, {}
-    is_object = type(outputs) is not dict and hasattr(outputs, "loss")
-    if not is_object and not isinstance(outputs, Mapping):
-        raise Error(
-            f"the model gave a {type(outputs).__name__}; give a tensor, a dict of losses, or an object with .loss"
-        )
-    if is_object and outputs.loss is None:
-        raise Error("the model's .loss is None; put its labels into the batch, or pass loss=lambda model, batch: ...")
-    losses, tensors = ({"loss": outputs.loss} if is_object else {}), {}
-    for name, value in _named_outputs(outputs).items():
-        if isinstance(value, Real):
-            value = torch.tensor(float(value))
-        elif isinstance(value, list | tuple) and "loss" in name and not is_object:
-            value = sum((term.mean() for term in value), torch.zeros(()))
-        if not isinstance(value, Tensor):
-            continue
-        # An object's .loss has its other losses in it already.
-        is_logged = not is_object if "loss" in name else value.dim() == 0
-        if is_logged:
-            losses[name] = value
-        elif name != "loss":
-            tensors[name] = value
-    return losses, tensors
-
-
-def _named_outputs(outputs: Any) -> Mapping[str, Any]:
-    if isinstance(outputs, Mapping):
-        return outputs
-    named: Mapping[str, Any] = outputs._asdict() if hasattr(outputs, "_asdict") else getattr(outputs, "__dict__", {})
-    return named
+        if tensor.layout != torch.strided:
+            _C.log_warning(f"{name} is sparse, so checkpoints leave it out; load them with strict=False")
 
 
 class ModuleAdapter:
-    def __init__(
-        self,
-        model: nn.Module,
-        loss: ModelCall | None,
-        predict: ModelCall | None,
-        loss_weight_from: str | None,
-        cleanup: ExitStack,
-    ) -> None:
+    def __init__(self, model: nn.Module, runner: "Runner", loss_weight_from: str | None, cleanup: ExitStack) -> None:
         self.model = model
         # Without the wrapper, a checkpoint has the names of the module that was compiled.
         self.module: nn.Module = model.get_submodule("_orig_mod") if is_compiled_wrapper(model) else model
         require_trainable(self.module)
-        self._loss, self._predict, self._weight_name, self._cleanup = loss, predict, loss_weight_from, cleanup
+        self.module.zero_grad()  # A trial's gradients would enter the first update.
+        self._runner, self._weight_name, self._cleanup = runner, loss_weight_from, cleanup
+        self._loss, self._predict = runner._loss, runner._predict
+        self._loss_gives_predictions: bool | None = None
+        self._last_iter = -1
+        self._said: set[str] = set()
+        # A whole model in that mode has just been loaded or evaluated.
+        parts = self.module.named_modules() if self.module.training else ()
+        self._were_in_eval_mode = {path: part for path, part in parts if not part.training}
         self._device = torch.device("cpu")
         self._parameters = dict(self.module.named_parameters())
         self._block_hooks: BlockHooks | None = None
@@ -185,15 +150,23 @@ class ModuleAdapter:
         return list(getattr(getattr(self.module, part, self.module), "no_weight_decay", list)())
 
     def get_extra_state(self) -> dict[str, Any] | None:
-        return self._state.save() or None
+        return self._state.save(self._runner.error is not None and self._last_iter == self._runner.iter) or None
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
         self._state.load(state, self._device)
+        self._runner.at_start(self._state.restore_modes)
 
     # Calling it. A batch that is not from Python is a dict of a built-in loader's fields.
 
     def losses(self, batch: Any, is_from_python: bool) -> tuple[dict[str, Tensor], dict[str, Tensor], Tensor | None]:
-        losses, tensors = sort_outputs(self._run(self._loss, batch, is_from_python))
+        if torch.is_grad_enabled():
+            self._last_iter = self._runner.iter
+        outputs = self._run(self._loss, batch, is_from_python)
+        if self._loss_gives_predictions is None:
+            self._look_at_first_pass(outputs)
+        losses, tensors = sort_outputs(outputs)
+        if not losses and not self.module.training:
+            self._say_once(_C.log_warning, "The model gives no loss in eval mode, so a validation needs metrics")
         if self._weight_name is None:
             return losses, tensors, None
         if self._weight_name not in losses:
@@ -205,21 +178,29 @@ class ModuleAdapter:
     def predictions(self, batch: Any, is_from_python: bool) -> Any:
         if self._predict:
             return self._run(self._predict, batch, is_from_python)
-        if self._loss and (isinstance(batch, list | tuple) or not is_from_python):
-            inputs = batch[0] if is_from_python else batch["inputs"]
-            outputs = self._run(lambda model, given: model(given), inputs, True)
-        else:
-            outputs = self._run(self._loss, batch, is_from_python)
-        if isinstance(outputs, list | tuple) and len(outputs) == 2 and getattr(outputs[0], "ndim", None) == 0:
-            return outputs[1]
-        named = {} if isinstance(outputs, Tensor) else _named_outputs(outputs)
-        predictions = named.get("logits", named.get("predictions", outputs))
-        if all(getattr(item, "ndim", None) == 0 for item in named.values() or [outputs]):
-            raise Error(
-                'the model gave only losses, and metrics need predictions; have it return "logits" too, or pass '
-                "predict=lambda model, batch: ..."
+        if not self._loss or (is_from_python and not isinstance(batch, list | tuple)):
+            return to_predictions(self._run(self._loss, batch, is_from_python))
+        if self._loss_gives_predictions is None:
+            with keeping_random_state():
+                self.losses(batch, is_from_python)
+        if self._loss_gives_predictions:
+            return to_predictions(self._run(self._loss, batch, is_from_python))
+        self._say_once(_C.log_info, 'Metrics score model(inputs), since loss= gives no "logits"; predict= changes that')
+        inputs = batch[0 if is_from_python else "inputs"]
+        return to_predictions(self._run(lambda model, given: model(given), inputs, True))
+
+    def _say_once(self, log: Callable[[str], None], line: str) -> None:
+        if line not in self._said:
+            self._said.add(line)
+            log(line)
+
+    def _look_at_first_pass(self, outputs: Any) -> None:
+        self._loss_gives_predictions = find_predictions(outputs) is not None
+        if switched := [path for path, part in self._were_in_eval_mode.items() if part.training]:
+            _C.log_warning(
+                f"{switched[0]} was in eval mode, and the run has called train(); to keep it so, override train() or "
+                "call eval() in a hook"
             )
-        return predictions
 
     def _run(self, call: ModelCall | None, batch: Any, is_from_python: bool) -> Any:
         if self._device.type != "cpu":
@@ -227,7 +208,7 @@ class ModuleAdapter:
         if call is None:
             call = self._call_with
             if not is_from_python and not self._takes_keywords(tuple(batch)):
-                batch = tuple(batch.values())
+                batch = tuple(batch[name] for name in sorted(batch, key=lambda name: POSITIONS.get(name, 2)))
         if self._block_hooks is None:
             return call(self.model, batch)
         with self._block_hooks.forward_pass():
@@ -250,6 +231,7 @@ class ModuleAdapter:
                 add_note(
                     error,
                     "hookline passes a dict batch as keywords and a tuple by position, and expects a loss; "
-                    "for any other model, pass loss=lambda model, batch: ...",
+                    "for any other model, pass loss=lambda model, batch: ..., or wrap it in one that fits. "
+                    "The predict command passes no labels",
                 )
             raise

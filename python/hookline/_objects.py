@@ -9,7 +9,8 @@ from torch import nn, optim
 from torch.utils import data
 
 from hookline._data import Batches
-from hookline.hooks import Hook, _BuiltinHook
+from hookline.errors import ConfigError
+from hookline.hooks import Hook, OptimizerHook, _BuiltinHook
 from hookline.metrics import is_metric
 
 # The keys under which an object is a component, and not an option of one.
@@ -21,6 +22,13 @@ KINDS = {
     "metric": ("metric", "val_evaluator", "test_evaluator"),
     "hook": ("custom_hooks", "hooks", "optimizer_config", "default_hooks"),
 }
+BASES: dict[str | None, Any] = {
+    "model": nn.Module,
+    "optimizer": optim.Optimizer,
+    "dataset": data.Dataset | data.DataLoader | Batches,
+    "hook": Hook,
+}
+SCHEDULES = ("lr_config", "param_scheduler", "custom_hooks")
 
 
 def _kind_at(path: tuple[str, ...]) -> str | None:
@@ -29,15 +37,14 @@ def _kind_at(path: tuple[str, ...]) -> str | None:
     return next((kind for kind, known in KINDS.items() for key in keys if key in known), None)
 
 
+def _stands_for_component(path: tuple[str, ...]) -> bool:
+    """For a class. One level below, it is a `type`, or an option such as the base of a wrapping optimizer."""
+    return any(path[-1:] == (key,) for keys in KINDS.values() for key in keys) and "type" not in path
+
+
 def _is_component(kind: str | None, value: object) -> bool:
-    classes = {
-        "model": nn.Module,
-        "optimizer": optim.Optimizer,
-        "dataset": data.Dataset | data.DataLoader | Batches,
-        "hook": Hook,
-    }
-    if kind in classes:
-        return isinstance(value, classes[kind])
+    if kind in BASES:
+        return isinstance(value, BASES[kind])
     return is_metric(value) if kind == "metric" else kind == "collate_fn" and callable(value)
 
 
@@ -63,6 +70,14 @@ class Objects:
     def to_names(self, value: Any, path: tuple[str, ...] = ()) -> Any:
         if value is None or isinstance(value, str | int | float):
             return value
+        if path in [("device",), ("optimizer_config", "dtype"), ("optim_wrapper", "dtype")]:
+            return str(value).removeprefix("torch.")
+        if isinstance(value, optim.lr_scheduler.LRScheduler) and len(path) == 1 and path[0] in SCHEDULES:
+            raise ConfigError(f"{path[0]}: PyTorch's schedulers go in as custom_hooks=[LRSchedulerHook(scheduler)]")
+        if isinstance(value, OptimizerHook) and path == ("custom_hooks",):
+            raise ConfigError("custom_hooks: the run has an OptimizerHook already; pass yours as optimizer_config")
+        if isinstance(value, type) and _stands_for_component(path):
+            return self.to_names({"type": value}, path)
         if _is_component(kind := _kind_at(path), value) and kind:
             self.instances[kind, name := self._name(value)] = value
             return {"type": name, **(self.to_names(value.options) if isinstance(value, _BuiltinHook) else {})}

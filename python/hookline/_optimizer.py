@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, optim
 
+from hookline._attributes import can_be_saved
 from hookline.errors import Error
 
 # These treat each element by itself, so under FSDP they update shards, and their state is sharded too.
@@ -30,6 +31,12 @@ def _is_plain(value: Any) -> bool:
     if isinstance(value, list | tuple):
         return all(map(_is_plain, value))
     return value is None or isinstance(value, int | float | str)
+
+
+def _state_in(group: dict[str, Any]) -> dict[str, Any]:
+    """What an optimizer keeps in a group besides its options, as timm's Lamb does its count of steps."""
+    others = {key: value for key, value in group.items() if key not in ("params", "lr") and not _is_plain(value)}
+    return {key: value for key, value in others.items() if can_be_saved(value)}
 
 
 def _options_of(group: dict[str, Any]) -> dict[str, Any]:
@@ -108,13 +115,17 @@ class OptimizerAdapter:
     def get_states(self) -> tuple[list[dict[str, Any]], dict[str, Any]]:
         """Each parameter's, and whatever else its state_dict has."""
         saved = dict(self._optimizer.state_dict())
-        count = sum(len(group["params"]) for group in saved.pop("param_groups"))
+        groups = saved.pop("param_groups")
+        count = sum(len(group["params"]) for group in groups)
+        if any(in_groups := list(map(_state_in, groups))):
+            saved["param_groups"] = in_groups
         saved["state"] = dict(saved["state"])
         states = [dict(saved["state"].pop(index, {})) for index in range(count)]
         return states, {key: value for key, value in saved.items() if key != "state" or value}
 
     def set_states(self, states: list[dict[str, Any]], rest: dict[str, Any]) -> None:
         by_index = {index: state for index, state in enumerate(states) if state}
-        self._optimizer.load_state_dict(
-            self._optimizer.state_dict() | rest | {"state": rest.get("state", {}) | by_index}
-        )
+        own = self._optimizer.state_dict()
+        for group, saved in zip(own["param_groups"], rest.pop("param_groups", ()), strict=False):
+            group.update(saved)
+        self._optimizer.load_state_dict(own | rest | {"state": rest.get("state", {}) | by_index})

@@ -1,17 +1,16 @@
 """A loader for batches that come one after another and cannot be asked for by number."""
 
-import zlib
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import torch
-import torch.distributed as dist
 from torch.utils import data
 
 from hookline import _C
+from hookline._attributes import checksum
 from hookline._batches import fields_of
 from hookline._loader import Loaded
-from hookline._order import draw_base_seed, keeping_random_state, set_epoch
+from hookline._passes import draw_base_seed, keeping_random_state, length_of, of_all_ranks, seed_of_pass, set_epoch
 from hookline._workers import WorkerInit, options_of, shut_down
 from hookline.errors import ConfigError, Error
 
@@ -20,24 +19,8 @@ LONGEST_RECOUNTED = 1000
 _END = object()
 
 
-def length_of(sized: Any) -> int | None:
-    try:
-        return len(sized)
-    except TypeError:
-        return None
-
-
-def _of_all_ranks(value: Any, ranks: int) -> list[Any]:
-    values = [value] * ranks
-    if ranks > 1:
-        dist.all_gather_object(values, value)
-    return values
-
-
-def _checksum(batch: Any) -> int | None:
-    tensors = [field for field in fields_of(batch).values() if field.layout == torch.strided]
-    bytes_of = (tensor.detach().cpu().flatten().contiguous().view(torch.uint8).numpy().tobytes() for tensor in tensors)
-    return zlib.crc32(b"".join(bytes_of)) if tensors else None
+def _checksum(batch: Any) -> tuple[int, ...] | None:
+    return tuple(checksum(field) for field in fields_of(batch).values() if field.layout == torch.strided) or None
 
 
 class StreamLoader:
@@ -58,7 +41,12 @@ class StreamLoader:
                 drop_last=source.drop_last,
                 **options_of(source) | own,
             )
+        self._length = length_of(self._source)
         self._size: int | None = None
+        self._is_rereadable = not isinstance(source, Iterator)
+        self._has_end = self._is_rereadable and (self._length is not None or max_iters is None)
+        self._left = 0
+        self._has_warned = False
         self._ranks = 1
         self._seed, self._epoch, self._is_training = 0, 0, False
         self._iterator: Iterator[Any] = iter(())
@@ -70,7 +58,7 @@ class StreamLoader:
     def split(self, rank: int, ranks: int) -> int:
         if self._size is None:
             self._ranks = ranks
-            self._size = max(_of_all_ranks(self._own_size(), ranks))
+            self._size = max(of_all_ranks(self._own_size(), ranks))
         return self._size
 
     def _own_size(self) -> int:
@@ -79,7 +67,7 @@ class StreamLoader:
             return length
         if length is None and self._max_iters is not None:
             return self._max_iters
-        if isinstance(self._source, Iterator):
+        if not self._is_rereadable:
             raise ConfigError("an iterator can be read once, and has no length; give max_iters, or a DataLoader")
         _C.log_info("Reading the loader once to count its batches. If it has no end, give max_iters")
         self._open()
@@ -89,10 +77,16 @@ class StreamLoader:
         return self._read() is _END
 
     def start(self, seed: int, epoch: int, first_batch: int, is_training: bool) -> None:
-        self._seed, self._epoch, self._is_training = seed, epoch, is_training
+        self._seed, self._epoch, self._is_training = seed_of_pass(seed, is_training), epoch, is_training
+        self._left = self._size or 0
         if is_training and not self._has_trained:
             self._has_trained, self._compares_ranks = True, self._ranks > 1
-            if first_batch or (epoch and isinstance(self._source, Iterator)):
+            if epoch and not first_batch and self._is_rereadable:
+                _C.log_warning(
+                    "The loader is a stream, and a checkpoint holds no state of its own. This resume is not exact if "
+                    "it keeps one from epoch to epoch, such as a count or a generator"
+                )
+            elif first_batch or epoch:
                 _C.log_warning(
                     f"The loader is a stream that cannot seek, so {first_batch} batches are read again and dropped. "
                     "This resume is not exact, unless the stream gives the same batches each time"
@@ -100,8 +94,15 @@ class StreamLoader:
         if first_batch == 0:
             draw_base_seed(self._given, epoch)
         self._open()
+        if length_of(self._source) != self._length:
+            self._warn_of_length(f"has {length_of(self._source)} batches now")
         for _ in range(first_batch):
             self.next()
+
+    def _warn_of_length(self, finding: str) -> None:
+        if not self._has_warned:
+            self._has_warned = True
+            _C.log_warning(f"The loader {finding}, and each pass is cut or filled up to its first {self._size}")
 
     def _open(self) -> None:
         self.stop()
@@ -135,14 +136,17 @@ class StreamLoader:
             self._compares_ranks = False
             self._warn_of_duplicates(batch)
         self._last = batch
+        self._left -= 1
+        if self._left == 0 and self._has_end and self._read() is not _END:
+            self._warn_of_length("has more batches")
         return batch, None, False
 
     def _warn_of_duplicates(self, batch: Any) -> None:
-        checksums = _of_all_ranks(_checksum(batch), self._ranks)
+        checksums = of_all_ranks(_checksum(batch), self._ranks)
         if checksums[0] is not None and len(set(checksums)) == 1:
             _C.log_warning(
-                "Every rank has the same first batch; a stream must take its own part of the data, by "
-                "torch.distributed.get_rank()"
+                "Every rank has the same first batch; a stream, or a sampler without a len(), must take its own part "
+                "of the data, by torch.distributed.get_rank()"
             )
 
     def stop(self) -> None:

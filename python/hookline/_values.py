@@ -1,6 +1,7 @@
 """Python values that a checkpoint has no form for, as dicts with a "__type__". Nothing is pickled, so that loading a
 checkpoint runs no code."""
 
+import random
 from collections import Counter, deque
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -8,6 +9,32 @@ from typing import Any
 
 import numpy as np
 import torch
+
+GENERATORS = (random.Random, np.random.Generator, np.random.RandomState, torch.Generator)
+
+
+def generator_state(generator: Any) -> Any:
+    if isinstance(generator, np.random.Generator):
+        return generator.bit_generator.state
+    if isinstance(generator, random.SystemRandom):
+        return None
+    return generator.getstate() if isinstance(generator, random.Random) else generator.get_state()
+
+
+def set_generator_state(generator: Any, state: Any) -> Any:
+    if isinstance(generator, np.random.Generator):
+        generator.bit_generator.state = state
+    elif isinstance(generator, random.Random):
+        generator.setstate(state)
+    else:
+        generator.set_state(state.cpu() if isinstance(state, torch.Tensor) else state)
+    return generator
+
+
+def _numpy_generator(state: dict[str, Any]) -> np.random.Generator:
+    kinds = {kind.__name__: kind for kind in np.random.BitGenerator.__subclasses__()}
+    return np.random.Generator(kinds[state["bit_generator"]]())
+
 
 DECODERS: dict[str, Callable[..., Any]] = {
     "int": int,
@@ -20,6 +47,10 @@ DECODERS: dict[str, Callable[..., Any]] = {
     "Counter": lambda items: Counter(dict(items)),
     "dtype": lambda name: getattr(torch, name),
     "device": torch.device,
+    "Random": lambda state: set_generator_state(random.Random(), state),
+    "RandomState": lambda state: set_generator_state(np.random.RandomState(), state),
+    "numpy.Generator": lambda state: set_generator_state(_numpy_generator(state), state),
+    "torch.Generator": lambda state, device: set_generator_state(torch.Generator(device), state),
     "ndarray": lambda data, dtype, shape: data.cpu().numpy().view(dtype).reshape(shape).copy(),
 }
 
@@ -54,6 +85,14 @@ def encode(value: object) -> object:
             return _tagged("dtype", str(value).removeprefix("torch."))
         case torch.device():
             return _tagged("device", str(value))
+        case random.Random() if not isinstance(value, random.SystemRandom):
+            return _tagged("Random", generator_state(value))
+        case np.random.RandomState():
+            return _tagged("RandomState", generator_state(value))
+        case np.random.Generator():
+            return _tagged("numpy.Generator", generator_state(value))
+        case torch.Generator():
+            return _tagged("torch.Generator", generator_state(value), str(value.device))
     raise TypeError(
         f"a {type(value).__qualname__} cannot be saved; give numbers, text, tensors, arrays, or containers of those"
     )

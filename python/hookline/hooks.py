@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from hookline import _C
-from hookline.errors import ConfigError
 
 if TYPE_CHECKING:
-    from torch.optim.lr_scheduler import LRScheduler
-
     from hookline.runner import Runner
+
+# As mmengine's and Lightning's are named.
+LIKE_AN_EVENT = ("before_", "after_", "on_train_", "on_validation_", "on_fit_", "on_before_", "on_after_")
 
 
 class Hook:
@@ -26,6 +27,13 @@ class Hook:
 
     priority: str | int = "NORMAL"
     """From 0, which runs first, to 100, or one of mmcv's names."""
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        for name in vars(cls):
+            if name.startswith(LIKE_AN_EVENT) and name not in _C.EVENTS and callable(getattr(cls, name)):
+                message = f"{cls.__name__}.{name} is no event, so it is never called; use one of {', '.join(_C.EVENTS)}"
+                warnings.warn(message, stacklevel=2)
 
     def handles(self, event: str) -> bool:
         """Asked once for each event; the runner skips this hook in the others."""
@@ -191,36 +199,3 @@ class OptimizerHook(_BuiltinHook):
     def step(self, runner: Runner) -> _C.UpdateReport | None:
         """Unscales, multiplies, checks, clips and steps. Your own finds gradients `loss_scale` times too large."""
         return self._builtin["step"]()  # type: ignore[no-any-return]
-
-
-class LRSchedulerHook(Hook):
-    """Steps a `torch.optim.lr_scheduler` after each epoch, or else after each update, and saves its state.
-
-    With `monitor`, it steps after each validation and is given that metric, as ReduceLROnPlateau wants.
-    """
-
-    def __init__(self, scheduler: LRScheduler, by_epoch: bool = True, monitor: str | None = None) -> None:
-        self.scheduler, self.monitor = scheduler, monitor
-        self._event = "after_val_epoch" if monitor else "after_train_epoch" if by_epoch else "after_optimizer_step"
-
-    def handles(self, event: str) -> bool:
-        return event == self._event
-
-    def on_register(self, runner: Runner) -> None:
-        if self._event == "after_train_epoch" and not runner.is_epoch_based:
-            raise ConfigError("a run of max_iters has no epochs to step after; pass by_epoch=False")
-
-    def after_train_epoch(self, runner: Runner) -> None:
-        self.scheduler.step()
-
-    def after_optimizer_step(self, runner: Runner) -> None:
-        self.scheduler.step()
-
-    def after_val_epoch(self, runner: Runner) -> None:
-        self.scheduler.step(runner.metrics[self.monitor])  # type: ignore[index,arg-type]
-
-    def state_dict(self) -> Mapping[str, Any]:
-        return self.scheduler.state_dict()
-
-    def load_state_dict(self, state: Any) -> None:
-        self.scheduler.load_state_dict(state)

@@ -1,8 +1,11 @@
 """Metrics in Python."""
 
 import io
+from collections import Counter
 from collections.abc import Mapping
+from contextlib import ExitStack
 from typing import Any
+from unittest import mock
 
 import torch
 import torch.distributed as dist
@@ -41,7 +44,10 @@ def is_metric(candidate: object) -> bool:
 def _as_numbers(scores: Mapping[str, Any]) -> dict[str, float]:
     numbers: dict[str, float] = {}
     for name, score in scores.items():
-        values = torch.as_tensor(score, dtype=torch.float64).flatten().tolist()
+        try:
+            values = torch.as_tensor(score, dtype=torch.float64).flatten().tolist()
+        except (TypeError, ValueError):
+            raise Error(f'the score "{name}" is a {type(score).__name__}; give a number, or a tensor of them') from None
         numbers |= (
             {name: values[0]} if len(values) == 1 else {f"{name}_{index}": value for index, value in enumerate(values)}
         )
@@ -73,11 +79,18 @@ class _MetricAdapter:
         return _as_numbers(scores)
 
 
+def _gather_filled(state: torch.Tensor, group: dist.ProcessGroup | None = None) -> list[torch.Tensor]:
+    """TorchMetrics' own gathering aborts the process if a rank has had no batch, and so no state of the right type."""
+    states = [state] * dist.get_world_size(group)
+    dist.all_gather_object(states, state.cpu(), group)
+    return [each.to(state.device) for each in states if each.numel() > 0] or [state]
+
+
 class _TorchMetricsAdapter:
     """TorchMetrics joins the ranks' states itself."""
 
-    def __init__(self, metric: Any) -> None:
-        self._metric = metric
+    def __init__(self, metric: Any, name: str) -> None:
+        self._metric, self._name = metric, name
         self._is_new_pass = True
 
     def process(self, batch: Any, predictions: Any) -> None:
@@ -93,12 +106,21 @@ class _TorchMetricsAdapter:
         self._is_new_pass = True
 
     def compute_metrics(self, states: list[None]) -> dict[str, float]:
-        scores = self._metric.compute()
+        with ExitStack() as patches:
+            for part in getattr(self._metric, "modules", tuple)():
+                if getattr(part, "dist_sync_fn", _gather_filled) is None:
+                    patches.enter_context(mock.patch.object(part, "dist_sync_fn", _gather_filled))
+            scores = self._metric.compute()
         self._metric.reset()
-        return _as_numbers(scores if isinstance(scores, Mapping) else {type(self._metric).__name__: scores})
+        return _as_numbers(scores if isinstance(scores, Mapping) else {self._name: scores})
 
 
-def adapt_metric(metric: object) -> _MetricAdapter | _TorchMetricsAdapter:
+def adapt_metric(metric: object, classes: Counter[type]) -> _MetricAdapter | _TorchMetricsAdapter:
+    """`classes` counts those of one evaluation, since a TorchMetrics score is named after its class."""
     if not is_metric(metric):
         raise TypeError(f"a {type(metric).__name__} is no metric; subclass hookline.Metric, or use one of TorchMetrics")
-    return _MetricAdapter(metric) if isinstance(metric, Metric) else _TorchMetricsAdapter(metric)
+    if isinstance(metric, Metric):
+        return _MetricAdapter(metric)
+    kind = type(metric)
+    classes[kind] += 1
+    return _TorchMetricsAdapter(metric, kind.__name__ + (f"_{classes[kind]}" if classes[kind] > 1 else ""))

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import difflib
 import os
 import signal
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypedDict
@@ -16,7 +18,7 @@ from hookline._host import Host
 from hookline._keywords import Keywords
 from hookline._module import ModelCall
 from hookline.distributed import launcher_for
-from hookline.errors import Error
+from hookline.errors import ConfigError, Error
 from hookline.hooks import Hook
 from hookline.metrics import adapt_metric
 
@@ -49,6 +51,14 @@ class HookHandle:
             self._waiting.remove(self)
         if self._of_engine:
             self._of_engine.remove()
+
+
+def _refuse_misspelt(keywords: Iterable[str]) -> None:
+    """The engine suggests a config's keys, and does not know the constructor's own."""
+    own = list(Runner.__init__.__kwdefaults__ or ())
+    for keyword in keywords:
+        if close := difflib.get_close_matches(keyword, own, n=1, cutoff=0.9):
+            raise ConfigError(f"Runner(): there is no keyword {keyword}; did you mean {close[0]}?")
 
 
 class Runner(_C.Runner):
@@ -96,6 +106,11 @@ class Runner(_C.Runner):
         super().__init__()
         if isinstance(model, str | os.PathLike):
             raise TypeError("a runner takes a model first; for a config file, use Runner.from_config or hookline.train")
+        if not isinstance(amp, bool):
+            raise TypeError('amp is True or False; for bfloat16, add optimizer_config=dict(dtype="bfloat16")')
+        if isinstance(loss, nn.modules.loss._Loss):
+            raise TypeError("loss is no criterion; pass loss=lambda model, batch: criterion(model(batch[0]), batch[1])")
+        _refuse_misspelt(config)
         self.model = model if isinstance(model, nn.Module) else None
         self._keywords = Keywords(
             config | ({} if model is None else {"model": model}),
@@ -174,7 +189,8 @@ class Runner(_C.Runner):
         """For a hook: one pass in val mode, with its events. Without metrics, it averages the losses."""
         if self._host is None:
             raise Error("evaluate needs a run in progress; call it in a hook, such as in after_run")
-        adapted = [metric if isinstance(metric, dict) else adapt_metric(metric) for metric in metrics]
+        classes: Counter[type] = Counter()
+        adapted = [metric if isinstance(metric, dict) else adapt_metric(metric, classes) for metric in metrics]
         return self._evaluate(self._host.loader_for(loader), adapted)
 
 

@@ -16,7 +16,7 @@ from .checking import check, require_no_hidden_state
 from .outputs import check_outputs, require_same_features
 from .state import restored
 from .tracing import Call, ExportError, Traced, require_sound_example, rows_of, trace
-from .weights import require_supported_weights, uncompiled, without_wrappers
+from .weights import require_supported_weights, uncompiled, without_checkpointing, without_wrappers
 
 __all__ = ["ExportError", "export", "load_checkpoint"]
 
@@ -39,7 +39,7 @@ def export(
     module's own forward, to add a loss for instance. The module is left as it was.
     """
     examples = {"train": example, "eval": example if eval_example is None else eval_example}
-    with uncompiled(module) as module:
+    with uncompiled(module) as module, without_checkpointing():
         require_supported_weights(module)
         programs: dict[str, ExportedProgram] = {}
         modes, shapes = {}, {}

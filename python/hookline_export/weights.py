@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
+from unittest import mock
 
 import torch
 from torch import Tensor, nn
+from torch.utils.checkpoint import CheckpointFunction
 
 from .state import tensors_of
 from .tracing import ExportError
@@ -48,6 +50,11 @@ def without_wrappers(name: str) -> str:
 def original_of(module: nn.Module) -> nn.Module:
     inner = module._modules.get("_orig_mod")
     return module if inner is None else original_of(inner)
+
+
+def without_checkpointing() -> contextlib.AbstractContextManager[object]:
+    """A graph keeps its activations anyway, and the reentrant kind would refuse the check of its gradients."""
+    return mock.patch.object(CheckpointFunction, "apply", lambda function, _, *arguments: function(*arguments))
 
 
 @contextlib.contextmanager

@@ -218,3 +218,40 @@ def test_one_ranks_end_is_saved_and_ends_the_other(place, culprit, strategy):
     resumed = run(fails=False, resume=True)
     assert list(Path("w").glob("iter_[23].pth")) or Path("w/epoch_1.pth").exists()
     assert_close(resumed, run(fails=False, work_dir="straight"), 0)
+
+
+class Wrapping(data.Sampler):
+    def __init__(self, inner):
+        self.inner = inner
+
+    def __len__(self):
+        return len(self.inner)
+
+    def __iter__(self):
+        return iter(self.inner)
+
+
+class InBlocks(list):
+    """Splits the data itself, with the padding at the last rank's end."""
+
+    world_size = 2
+
+
+@pytest.mark.parametrize("kind", ["wrapped", "blocks"])
+def test_a_sampler_that_splits_the_data_itself_scores_each_sample_once(kind):
+    wrapped = Wrapping(data.DistributedSampler(range(23), 2, RANK))
+    sampler = wrapped if kind == "wrapped" else InBlocks([*range(23), 0][12 * RANK :][:12])
+    results = make_runner(seeded(Net), metrics=Hits()).run(points(23, sampler=sampler), points(23, sampler=sampler))
+    assert results["metrics"]["samples"] == 23 and results["iter"] == 6
+
+
+def test_a_sampler_that_may_be_split_twice_is_warned_of(capsys):
+    trained(seeded(Net), points(32, sampler=range(RANK, 32, 2)))
+    assert ("use_distributed_sampler=False" in capsys.readouterr().err) == (RANK == 0)
+
+
+def test_torchmetrics_with_a_rank_that_has_no_batch():
+    model, batch = seeded(Net), next(iter(points(30, 30)))
+    results = make_runner(model, metrics=torchmetrics.AUROC("multiclass", num_classes=3)).run(points(32), [batch])
+    expected = torchmetrics.AUROC("multiclass", num_classes=3)(model(*batch)["logits"], batch[1])
+    assert results["metrics"]["MulticlassAUROC"] == pytest.approx(float(expected))

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from support import SGD, Net, Points, assert_close, make_runner, points, records, run_python, seeded, trained
 
 import hookline
@@ -190,3 +191,70 @@ def test_a_name_is_registered_once_unless_a_cell_runs_again():
         with pytest.raises(hookline.ConfigError, match="force=True"):
             hookline.MODELS.register_module(name, module=Net)
         hookline.MODELS.register_module(name, force=True, module=Net)
+
+
+DRAWING = """
+@hookline.DATASETS.register_module()
+def Drawn():
+    return torch.utils.data.random_split(support.Points(60), [30, 30])[0]
+"""
+
+
+def test_a_command_without_a_seed_builds_its_parts_with_the_checkpoints():
+    Path("project/parts.py").write_text(PARTS + DRAWING)
+    recipe = MMCV | {"seed": None, "data": {"samples_per_gpu": 4, "train": {"type": "Drawn"}}, "evaluation": None}
+    Path("project/exp.json").write_text(json.dumps(recipe))
+    run_python("-m", "hookline", "train", "project/exp.json")
+    run_python("-m", "hookline", "train", "project/exp.json", "--resume-from", "w/iter_3.pth", "--work-dir", "again")
+    assert_close("again/latest.pth", "w/latest.pth", 0)
+
+
+def test_tuples_and_integer_keys_reach_a_python_part():
+    options, given = {"size": (1, [2, (3,)]), "weights": {0: 1.5}, "names": {"0": 1}}, []
+    hookline.HOOKS.register_module("Mine", module=lambda **own: given.append(own) or hookline.Hook())
+    recipe = MMCV | {"custom_hooks": [{"type": "Mine", **options}]}
+    Path("project/exp.py").write_text("".join(f"{key} = {value!r}\n" for key, value in recipe.items()))
+    hookline.train("project/exp.py")
+    hookline.train("project/exp.py", cfg_options={"custom_hooks.0.weights.other": 1})
+    trained(Net(), custom_hooks=recipe["custom_hooks"])
+    assert given == [options, options | {"weights": {"0": 1.5, "other": 1}}, options]
+
+
+def test_built_in_fields_go_by_position_with_the_inputs_first():
+    np.savez("data.npz", labels=np.full((4, 2), 9, "f"), inputs=np.ones((4, 2), "f"))
+
+    class Regression(torch.nn.Linear):
+        def forward(self, x, y):
+            assert x.max() == 1 and y.max() == 9
+            return (super().forward(x) - y).square().mean()
+
+    loaders = {"samples_per_gpu": 4, "train": {"type": "ArrayDataset", "arrays": "data.npz"}}
+    assert make_runner(Regression(2, 2), data=loaders).run()["iter"] == 2
+
+
+@pytest.mark.parametrize(
+    "keywords",
+    [
+        {"optimizer": torch.optim.Adam},
+        {"device": torch.device("cpu")},
+        {"amp": True, "optimizer_config": {"dtype": torch.bfloat16}},
+        {"param_scheduler": [{"type": "StepLR", "step_size": 1}]},
+    ],
+)
+def test_keywords_as_a_python_user_writes_them(keywords):
+    assert make_runner(Net(), **keywords).run(points())["iter"] == 16
+
+
+@pytest.mark.parametrize(
+    ("keywords", "remedy"),
+    [
+        ({"max_epoch": 1}, "did you mean max_epochs"),
+        ({"amp": "bf16"}, "dtype="),
+        ({"loss": torch.nn.CrossEntropyLoss()}, "lambda model, batch"),
+        ({"custom_hooks": [hookline.OptimizerHook()]}, "as optimizer_config"),
+        ({"lr_config": torch.optim.lr_scheduler.StepLR(torch.optim.SGD(Net().parameters()), 1)}, "LRSchedulerHook"),
+    ],
+)
+def test_a_newcomers_mistake_gets_its_remedy(keywords, remedy):
+    with pytest.raises((hookline.ConfigError, TypeError), match=remedy):
+        trained(Net(), **keywords)

@@ -161,6 +161,13 @@ def test_gpt2_trains_as_in_python_and_needs_its_graphs_for_autocast():
     assert description()["format"] == 2
 
 
+def test_activation_checkpointing_is_left_out():
+    module, data = decoder("gpt2", "eager", n_positions=32, use_cache=False), text(8, padded=False)
+    module.gradient_checkpointing_enable({"use_reentrant": True})
+    export(module, data, "model.pt2")
+    assert_trains_as_python(module, data, [None])
+
+
 def test_llama_trains_as_in_python_and_needs_the_region_of_its_rotary_embedding():
     module, data = decoder("llama", "sdpa", tie_word_embeddings=True), text(24, padded=False)
     export(module, data, "model.pt2")

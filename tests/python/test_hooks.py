@@ -330,3 +330,21 @@ def test_a_bad_hook_is_refused(register, error, message):
     with pytest.raises(error, match=message):
         register(runner)
         runner.run(points())
+
+
+def test_a_method_that_is_named_like_an_event_is_warned_of():
+    with pytest.warns(UserWarning, match="on_train_batch_end is no event"):
+        type("Callback", (hookline.Hook,), {"on_train_batch_end": print})
+
+
+def test_outputs_are_changed_by_assignment_alone():
+    def change(runner):
+        with pytest.raises(TypeError):
+            runner.outputs.tensors["mine"] = torch.ones(1)
+        runner.outputs.tensors = {**runner.outputs.tensors, "mine": torch.ones(1)}
+
+    runner, seen = make_runner(Net()), []
+    runner.on("before_backward", change)
+    runner.on("after_train_iter", lambda now: seen.append(list(now.outputs.tensors)))
+    runner.run(points())
+    assert seen[-1] == ["logits", "mine"]

@@ -191,3 +191,69 @@ def test_a_generator_that_runs_dry_fails_after_saving():
 def test_what_gives_no_batches_is_refused(loader, error, message):
     with pytest.raises(error, match=message):
         trained(Net(), loader)
+
+
+class ShufflingInPlace(data.Sampler):
+    def __init__(self):
+        self.indices = list(range(12))
+
+    def __len__(self):
+        return len(self.indices)
+
+    def __iter__(self):
+        random.shuffle(self.indices)
+        return iter(self.indices)
+
+
+def test_a_sampler_whose_order_builds_on_the_last():
+    assert_resumes_exactly(make_loader=lambda: points(sampler=ShufflingInPlace()), at=(4, 6, 10), max_epochs=4)
+
+
+def test_a_sampler_that_is_all_but_endless_is_not_read_to_its_end(capsys):
+    def loader():
+        return points(sampler=data.RandomSampler(range(30), replacement=True, num_samples=10**12))
+
+    assert_resumes_exactly(make_loader=loader, at=(3,), max_iters=5)
+    assert "sampler" not in capsys.readouterr().err
+
+
+def test_validation_draws_other_numbers_than_training():
+    runner, seen = make_runner(Net(), max_epochs=1), []
+    for event in "before_train_iter", "before_val_iter":
+        runner.on(event, lambda now: seen.append(now.batch[0]))
+    runner.run(points(4, noise=1), points(4, noise=1))
+    assert (seen[0] != seen[1]).all()
+
+
+def test_a_hook_replaces_the_collate_function():
+    loader, sizes = points(8), []
+    runner = make_runner(Net())
+    runner.on(
+        "after_train_epoch", lambda _: setattr(loader, "collate_fn", lambda samples: data.default_collate(samples[:3]))
+    )
+    runner.on("before_train_iter", lambda now: sizes.append(len(now.batch[0])))
+    runner.run(loader)
+    assert sizes == [4, 4, 3, 3]
+
+
+class Growing:
+    epoch = 0
+
+    def set_epoch(self, epoch):
+        self.epoch = epoch
+
+    def __iter__(self):
+        return itertools.islice(points(), 2 + self.epoch)
+
+
+def test_a_stream_that_grows_or_resumes_is_warned_of(capsys):
+    trained(Net(), Growing())
+    assert "has more batches" in capsys.readouterr().err
+    trained(Net(), Growing(), max_epochs=3, resume=True)
+    assert "not exact if it keeps one" in capsys.readouterr().err
+
+
+def test_a_resume_notices_another_split_of_the_data(capsys):
+    for epochs in 1, 2:
+        trained(Net(), DataLoader(data.random_split(Points(), [20, 10])[0], 4), max_epochs=epochs, resume=True)
+    assert "Subset has other samples" in capsys.readouterr().err

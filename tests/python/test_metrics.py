@@ -80,3 +80,19 @@ def test_validation_moves_the_generator_as_in_a_plain_loop():
 def test_metrics_without_predictions_are_told_what_to_do():
     with pytest.raises(hookline.Error, match="predict=lambda"):
         trained(Momentum(), points(), points(), metrics=Hits())
+
+
+def test_metrics_score_the_logits_that_a_loss_gives():
+    def loss(model, batch):
+        return model(-batch[0], batch[1])
+
+    model = Net()
+    results = make_runner(model, loss=loss, metrics=Hits()).run(points(), points())
+    hits = sum(int((loss(model, batch)["logits"].argmax(1) == batch[1]).sum()) for batch in points())
+    assert results["metrics"]["hits"] == hits
+
+
+def test_two_torchmetrics_of_one_class_both_count():
+    metrics = [torchmetrics.Accuracy("multiclass", num_classes=3, top_k=k) for k in (1, 3)]
+    scores = make_runner(Net(), metrics=metrics, max_epochs=1).run(points(), points())["metrics"]
+    assert scores["MulticlassAccuracy"] < scores["MulticlassAccuracy_2"] == 1

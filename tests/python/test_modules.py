@@ -272,3 +272,18 @@ def test_a_replaced_parameter_is_refused():
     runner.on("after_train_epoch", lambda runner: setattr(runner.model, "head", nn.Linear(8, 3)))
     with pytest.raises(hookline.Error, match=r"head\.weight was replaced"):
         runner.run(points())
+
+
+def test_a_scripted_part_in_a_sequential():
+    def make():
+        model = Net()
+        model.body[0] = torch.jit.script(model.body[0])
+        return model
+
+    assert_trains_as_plain_loop(make)
+
+
+def test_gradients_from_before_the_run_are_dropped():
+    model = seeded(Net)
+    model(*next(iter(points())))["loss"].backward()
+    assert_close(trained(model), trained(seeded(Net)), 0)

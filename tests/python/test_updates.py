@@ -4,6 +4,8 @@ import copy
 import math
 
 import pytest
+import timm.optim
+import timm.scheduler
 import torch
 from support import (
     SGD,
@@ -211,3 +213,94 @@ def test_another_models_optimizer_is_refused():
     model = Net()
     with pytest.raises(hookline.Error, match="no parameter of the model"):
         trained(model, optimizer=optim.Adam(copy.deepcopy(model).parameters()))
+
+
+@pytest.mark.parametrize("interval", [1, 2])
+def test_a_batch_of_nans_leaves_none_in_a_queue(interval):
+    batches = list(points(32))
+    batches[2] = (batches[2][0] * math.nan, batches[2][1])
+    model = trained(Momentum(), batches, optimizer_config={"update_interval": interval})
+    assert all(tensor.isfinite().all() for tensor in weights(model).values())
+    assert len(model.history) == 2 * 7
+
+
+def test_a_skipped_update_keeps_the_buffers_that_are_sound():
+    model = Momentum()
+    trained(model, loss=lambda model, batch: model(*batch) * (math.nan if len(model.history) == 3 else 1))
+    assert len(model.history) == 2 * 8
+
+
+@pytest.mark.parametrize("level", ["O2", "O3"])
+def test_half_weights_do_not_round_the_buffers_for_good(level):
+    def make():
+        model = Net()
+        model.register_buffer("table", torch.tensor([0.9999, 1e5, 0]))
+        model.register_buffer("count", torch.tensor(1e4))
+        return model
+
+    def loss(model, batch):
+        model.table[2] += 1
+        model.count += 1
+        return model(*batch)
+
+    model = assert_resumes_exactly(make, loss=loss, amp=True, optimizer_config={"opt_level": level})
+    for source in model, "straight/latest.pth":
+        assert torch.equal(weights(source)["table"], torch.tensor([0.9999, 1e5, 16]))
+        assert weights(source)["count"] == 1e4 + 16
+
+
+@pytest.mark.parametrize("level", ["O1", "O2", "O3"])
+def test_a_hook_finds_the_gradients_in_the_module(level):
+    options = {"opt_level": level, "loss_scale": 64}
+    runner = make_runner(seeded(Net), amp=True, optimizer_config=options)
+    runner.on("before_optimizer_step", lambda now: nn.utils.clip_grad_norm_(now.model.parameters(), 0.1))
+    runner.run(points())
+    expected = trained(seeded(Net), amp=True, optimizer_config=options | {"grad_clip": {"max_norm": 0.1}})
+    assert_close(runner.model, expected, 1e-3)
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"), [("Adam", {"amsgrad": True}), ("AdamW", {}), ("RMSprop", {"momentum": 0.9, "centered": True})]
+)
+def test_built_in_optimizers_treat_complex_weights_as_pytorchs_do(kind, options):
+    def loss(model, batch):
+        return nn.functional.cross_entropy(model(batch[0].cfloat()).abs(), batch[1])
+
+    model, expected = (seeded(nn.Linear, 6, 3, dtype=torch.cfloat) for _ in range(2))
+    plain_loop(expected, optimizer=getattr(optim, kind)(expected.parameters(), lr=0.01, **options), loss=loss)
+    assert_close(trained(model, loss=loss, optimizer={"type": kind, "lr": 0.01, **options}), expected, 1e-5)
+
+
+def test_an_optimizer_that_counts_in_its_groups():
+    assert_resumes_exactly(more=lambda model: {"optimizer": timm.optim.Lamb(model.parameters(), lr=0.01)})
+
+
+def rates_of(make_scheduler, lr=0.1, by_epoch=True, **keywords):
+    model, rates = Net(), []
+    optimizer = optim.SGD(model.parameters(), lr)
+    hook = hookline.LRSchedulerHook(make_scheduler(optimizer), by_epoch)
+    runner = make_runner(model, optimizer=optimizer, custom_hooks=[hook], **keywords)
+    runner.on("before_train_iter", lambda now: rates.append(now.current_lr()[0]))
+    runner.run(points(8))
+    return rates
+
+
+def test_a_scheduler_takes_a_rate_that_is_changed_at_a_resume():
+    def scheduler(optimizer):
+        return optim.lr_scheduler.LambdaLR(optimizer, lambda epoch: 1 / (1 + epoch))
+
+    rates_of(scheduler)
+    assert rates_of(scheduler, lr=0.4, max_epochs=4, resume=True)[-1] == pytest.approx(0.4 / 4)
+
+
+@pytest.mark.parametrize("by_epoch", [True, False])
+def test_timms_schedulers(by_epoch):
+    rates = rates_of(lambda own: timm.scheduler.StepLRScheduler(own, 1, 0.5, t_in_epochs=by_epoch), by_epoch=by_epoch)
+    assert rates == pytest.approx([0.1, 0.1, 0.05, 0.05] if by_epoch else [0.1, 0.05, 0.025, 0.0125])
+
+
+def test_a_scheduler_that_can_do_nothing_is_named(capsys):
+    scheduler = optim.lr_scheduler.ReduceLROnPlateau(optim.SGD(Net().parameters()))
+    trained(Net(), custom_hooks=[hookline.LRSchedulerHook(scheduler, monitor="loss")])
+    log = capsys.readouterr().err
+    assert "not for this run's optimizer" in log and "no validation loader" in log
