@@ -6,6 +6,7 @@ source "$(dirname "$0")/toolchain.sh"
 
 case ${1:-} in --check | '') ;; *) die "usage: tools/build_wheel.sh [--check]" ;; esac
 install_debian_packages g++ git python3-dev python3-venv "${debian_libraries[@]}"
+export PATH=/usr/bin:$PATH # The compiler of a conda environment would not see those libraries.
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
