@@ -113,7 +113,7 @@ def contrast(example: ModuleType, model: nn.Module, loader: DataLoader[Any]) -> 
 
 
 def adapt(example: ModuleType, model: nn.Module, loader: DataLoader[Any]) -> None:
-    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-3)
+    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-3, eps=1e-6)
     for epoch in range(EPOCHS):
         batches = list(batches_of(loader, epoch))
         for pair in zip(batches[::2], batches[1::2], strict=True):

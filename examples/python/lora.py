@@ -49,7 +49,7 @@ def make_loader(args: argparse.Namespace) -> DataLoader[Any]:
 
 def make_model(args: argparse.Namespace) -> Any:
     config = peft.LoraConfig(task_type="CAUSAL_LM", r=8, lora_alpha=16, lora_dropout=0.05, fan_in_fan_out=True)
-    return peft.get_peft_model(transformers.AutoModelForCausalLM.from_pretrained(args.model), config)
+    return peft.get_peft_model(transformers.AutoModelForCausalLM.from_pretrained(args.model), config).train()
 
 
 def loss(model: Any, batch: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -74,7 +74,8 @@ def main(words: Sequence[str] | None = None) -> hookline.Results:
         loss=loss,
         loss_weight_from="tokens",
         max_epochs=args.epochs,
-        optimizer={"type": "AdamW", "lr": 1e-3},
+        # With the default eps, rounding alone decides the step of a weight whose gradient is about 0.
+        optimizer={"type": "AdamW", "lr": 1e-3, "eps": 1e-6},
         optimizer_config={"update_interval": 2, "grad_clip": {"max_norm": 1}},
         checkpoint_config={"interval": 1, "max_keep_ckpts": 2},
         model_wrapper_cfg={"type": "MMFullyShardedDataParallel"} if args.fsdp else None,
