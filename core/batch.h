@@ -41,6 +41,8 @@ struct LossOutputs {
   /// One number that says what the losses are means over, such as a count of tokens. Accumulation and ranks then give
   /// the gradient of the joined batch. Without it, all batches count alike.
   at::Tensor weight = {};
+  /// What is minimised, for a model that sums its losses itself. They are then only logged.
+  at::Tensor total = {};
 };
 
 }  // namespace hookline

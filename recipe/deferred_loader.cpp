@@ -82,7 +82,8 @@ void DeferredLoader::open_hosted(HostedDataset& dataset, const Runner& runner, c
   class_names_ = names;
   samples_ = dataset.size();
   const bool counts_iters = &known == &class_names_ && !runner.is_epoch_based();
-  loader_ = dataset.make_loader(options_, counts_iters ? std::optional(runner.max_iters()) : std::nullopt);
+  loader_ =
+      dataset.make_loader(options_, counts_iters ? std::optional(runner.max_iters()) : std::nullopt, runner.seed());
   split(runner.rank(), runner.world_size());
 }
 

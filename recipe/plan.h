@@ -27,6 +27,11 @@ struct Recipe::Plan {
     std::vector<std::shared_ptr<Metric>> metrics;
   };
 
+  /// `config` is what the user wrote, or that with a host's components in it. Throws ConfigErrors.
+  void read(const Config& config, const Config& as_written, bool follows_toolbox, Registries& registries,
+            const RecipeOptions& options);
+  static std::unique_ptr<Plan> read_with_host(const Config& config, Registries& registries,
+                                              const RecipeOptions& options);
   // One of these reads everything but the model, the seed and the like.
   void read_tests(const RecipeSpec& spec, const Registries& registries);
   void read_components(const RecipeSpec& spec, const Registries& registries);
@@ -63,6 +68,7 @@ struct Recipe::Plan {
   std::vector<std::shared_ptr<DeferredLoader>> loaders;
   std::vector<Phase> workflow;
   std::vector<PlannedTest> tests;
+  std::vector<ComponentSource> components;
 };
 
 }  // namespace hookline

@@ -7,6 +7,7 @@
 
 #include <hookline/core/config/notes.h>
 #include <hookline/core/device.h>
+#include <hookline/core/json.h>
 #include <hookline/core/paths.h>
 #include <hookline/formats/pth.h>
 #include <hookline/hooks/eval_hook.h>
@@ -231,9 +232,9 @@ void Recipe::Plan::read_components(const RecipeSpec& spec, const Registries& reg
   }
 }
 
-Recipe::Recipe(const Config& config, Registries& registries, const RecipeOptions& options)
-    : plan_(std::make_unique<Plan>()) {
-  Plan& plan = *plan_;
+void Recipe::Plan::read(const Config& config, const Config& as_written, bool follows_toolbox, Registries& registries,
+                        const RecipeOptions& options) {
+  Plan& plan = *this;
   const ProblemList problems;
   attempt([&] {
     // Before the first warning, which every rank would repeat.
@@ -246,6 +247,11 @@ Recipe::Recipe(const Config& config, Registries& registries, const RecipeOptions
   attempt([&] { apply_log_level(settings); });
   if (member.rank != 0) set_log_level(LogLevel::error);
   attempt([&] { load_custom_imports(settings, registries); });
+  attempt([&] {
+    const bool asks = contains(to_json(settings.get<Value>("hosted", false)), "true");
+    settings.require(!asks || (registries.context.host != nullptr && !options.is_from_keywords), "hosted",
+                     "needs Python and a recipe; run it with python -m hookline or hookline.train");
+  });
   c10::Device device = at::kCPU;
   attempt([&] {
     plan.runner = read_runner_options(settings, options);
@@ -256,7 +262,7 @@ Recipe::Recipe(const Config& config, Registries& registries, const RecipeOptions
     plan.resume_from = get_optional_path(settings, "resume_from").value_or("");
     plan.auto_resumes = settings.get("auto_resume", false);
     // Python's constructors draw what no checkpoint has, such as the split of a dataset.
-    if (registries.context.host != nullptr && !options.is_embedded && !settings.has("seed")) {
+    if (registries.context.host != nullptr && (!options.is_embedded || follows_toolbox) && !settings.has("seed")) {
       if (const auto saved = seed_to_resume(plan.auto_resumes ? plan.runner.work_dir : "", plan.resume_from))
         plan.runner.seed = saved;
     }
@@ -279,6 +285,7 @@ Recipe::Recipe(const Config& config, Registries& registries, const RecipeOptions
   TranslationOptions translation{.mixed_precision = options.mixed_precision,
                                  .has_val_phase = std::ranges::count(plan.workflow, Mode::val, &Phase::mode) > 0,
                                  .tests = options.tests,
+                                 .follows_toolbox = follows_toolbox,
                                  .registries = &registries};
   attempt([&] { translation.evaluates = !settings.get("no_validate", false) && options.evaluates; });
   const RecipeSpec spec = translate(settings, plan.dialect, translation);
@@ -303,11 +310,21 @@ Recipe::Recipe(const Config& config, Registries& registries, const RecipeOptions
   }
   warn_of_late_variables(config);
   if (!problems.messages().empty()) throw ConfigErrors(problems);
-  plan.runner.config = resolve_config(config, spec, translation, seed);
+  plan.runner.config = resolve_config(as_written, spec, translation, seed);
+}
+
+Recipe::Recipe(const Config& config, Registries& registries, const RecipeOptions& options)
+    : plan_(std::make_unique<Plan>()) {
+  if (registries.context.host != nullptr && !options.is_from_keywords) {
+    plan_ = Plan::read_with_host(config, registries, options);
+  } else {
+    plan_->read(config, config, /*follows_toolbox=*/false, registries, options);
+  }
 }
 
 Recipe::~Recipe() = default;
 
 const std::string& Recipe::dialect() const { return plan_->dialect; }
+const std::vector<ComponentSource>& Recipe::components() const { return plan_->components; }
 
 }  // namespace hookline

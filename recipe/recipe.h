@@ -26,6 +26,19 @@ struct RecipeOptions {
   bool is_embedded = false;
   /// The config is a call's keywords. They are no helper variables, so one that nothing reads is an error.
   bool is_from_keywords = false;
+  /// With `tests`: the recipe is for `predict`.
+  bool predicts = false;
+};
+
+/// Where a part of a recipe comes from.
+struct ComponentSource {
+  /// Such as "model" or "custom_hooks.0".
+  std::string key;
+  std::string type;
+  /// "built in", "Python", or a toolbox's package.
+  std::string source;
+  /// Why it is not built in.
+  std::vector<std::string> reasons;
 };
 
 struct Prediction {
@@ -33,7 +46,10 @@ struct Prediction {
     int64_t label;
     /// "" if neither the checkpoint nor the config names the classes.
     std::string name;
+    /// For a segmenter, the class's share of the pixels.
     double score;
+    /// A detector's left, top, right and bottom, in pixels.
+    std::vector<double> box = {};
   };
 
   std::filesystem::path image;
@@ -51,6 +67,8 @@ class HOOKLINE_API Recipe {
 
   /// "mmcv", "easycv" or "mmengine".
   const std::string& dialect() const;
+  /// Empty without Python, where all are built in or a plugin's.
+  const std::vector<ComponentSource>& components() const;
 
   /// Joins the job if there is one, builds everything, resumes if asked to, and runs. Call it once. Returns the exit
   /// status: 0, or 128 plus the signal that stopped the run. `prepare` sees the runner just before any checkpoint is

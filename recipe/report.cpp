@@ -35,6 +35,7 @@ Report Report::of(const std::string& name, const std::function<Config()>& load, 
     const Config config = load();
     report.dialect = detect_dialect(config);
     Recipe recipe(config, registries, options);
+    report.components = recipe.components();
     if (go_on) go_on(recipe);
   } catch (const ConfigErrors& errors) {
     report.unsupported = errors.findings();
@@ -45,11 +46,18 @@ Report Report::of(const std::string& name, const std::function<Config()>& load, 
 }
 
 Value Report::to_value() const {
-  return Dict{{"config", config},
-              {"dialect", dialect},
-              {"unsupported", to_list(unsupported)},
-              {"ignored", to_list(ignored)},
-              {"changed", to_list(changed)}};
+  Dict all{{"config", config},
+           {"dialect", dialect},
+           {"unsupported", to_list(unsupported)},
+           {"ignored", to_list(ignored)},
+           {"changed", to_list(changed)}};
+  List sources;
+  for (const auto& [key, type, source, reasons] : components) {
+    sources.emplace_back(
+        Dict{{"key", key}, {"type", type}, {"source", source}, {"reasons", List(reasons.begin(), reasons.end())}});
+  }
+  if (!sources.empty()) all.set("components", sources);
+  return all;
 }
 
 }  // namespace hookline

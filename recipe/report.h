@@ -25,6 +25,7 @@ struct HOOKLINE_API Report {
   std::vector<Finding> ignored;
   /// These mean something else than upstream, on purpose.
   std::vector<Finding> changed;
+  std::vector<ComponentSource> components;
 };
 
 }  // namespace hookline

@@ -107,7 +107,7 @@ int Recipe::run(const RunnerOptions& options, const std::function<void(Runner&)>
   runner.register_hook(signals);
   if (!plan.asked.is_from_keywords) runner.register_hook(std::make_shared<ResolvedConfigHook>(plan.config));
   Host* host = plan.registries->context.host;
-  const std::shared_ptr<void> attached = host != nullptr ? host->attach(runner) : nullptr;
+  const std::shared_ptr<void> attached = host != nullptr ? host->attach(runner, plan.loaders.front()->size()) : nullptr;
   if (prepare) prepare(runner);
 
   const bool has_resumed = plan.auto_resumes && runner.auto_resume();

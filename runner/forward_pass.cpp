@@ -92,8 +92,9 @@ void ForwardPass::take_losses(LossOutputs given) {
   for (const auto& [name, tensor] : given.losses) {
     if (!tensor.defined()) throw Error(concat("its output ", in_quotes(name), " is an undefined tensor"));
     const at::Tensor& mean = outputs_.values.set(name, is_empty ? at::zeros_like(mean_of(tensor)) : mean_of(tensor));
-    if (contains(name, "loss")) add_to(outputs_.loss, mean);
+    if (contains(name, "loss") && !given.total.defined()) add_to(outputs_.loss, mean);
   }
+  if (given.total.defined()) outputs_.loss = is_empty ? at::zeros_like(mean_of(given.total)) : mean_of(given.total);
   outputs_.tensors = std::move(given.tensors);
   outputs_.weight = std::move(given.weight);
 }

@@ -55,6 +55,7 @@ struct Runner::Impl {
   ValLoop val_loop{runner, model, forward, bus, recovery, state};
   TrainLoop train_loop{runner, options.length, model, forward, bus, micro_batches, val_loop, recovery, state};
   std::vector<std::function<void()>> start_callables;
+  std::vector<std::function<void(const Checkpoint&)>> resume_callables;
   std::vector<std::function<void()>> exit_callables;
   bool has_run = false;
 };
@@ -132,6 +133,11 @@ void Runner::at_start(std::function<void()> callable) {
   impl_->start_callables.push_back(std::move(callable));
 }
 
+void Runner::at_resume(std::function<void(const Checkpoint&)> callable) {
+  if (!callable) throw Error("at_resume needs a callable");
+  impl_->resume_callables.push_back(std::move(callable));
+}
+
 void Runner::load_pretrained() { impl_->weights.load_pretrained(); }
 
 Dict Runner::load_weights(const std::filesystem::path& file, MissingWeights missing) {
@@ -152,6 +158,7 @@ bool Runner::auto_resume() {
 void Runner::resume_from(Checkpoint loaded, const std::filesystem::path& file) {
   if (impl_->has_run) throw Error("resume before the run starts");
   impl_->weights.forgo_pretrained();
+  for (const auto& callable : std::exchange(impl_->resume_callables, {})) callable(loaded);
   impl_->resumer.resume(std::move(loaded), file);
 }
 

@@ -103,7 +103,8 @@ class PythonDataset final : public HostedDataset, public std::enable_shared_from
     throw Error("C++ code cannot read the samples of a Python dataset; give it a sampler that needs none");
   }
 
-  std::unique_ptr<Loader> make_loader(const LoaderOptions& options, std::optional<int64_t> max_iters) override {
+  std::unique_ptr<Loader> make_loader(const LoaderOptions& options, std::optional<int64_t> max_iters,
+                                      uint64_t seed) override {
     const auto* collate = dynamic_cast<const HostedCollateFn*>(options.collate_fn.get());
     if (options.collate_fn && collate == nullptr)
       throw ConfigError("a Python dataset needs a collate_fn in Python; register one in hookline.COLLATE_FNS");
@@ -114,8 +115,8 @@ class PythonDataset final : public HostedDataset, public std::enable_shared_from
           "batch_size"_a = options.batch_size, "drop_last"_a = options.drop_last, "num_workers"_a = options.workers,
           "prefetch_factor"_a = options.prefetch_factor, "pin_memory"_a = options.pin_memory,
           "collate_fn"_a = collate != nullptr ? *collate->function : py::none(),
-          "has_sampler"_a = options.sampler || options.batch_sampler || options.repeats > 1,
-          "max_iters"_a = max_iters));
+          "has_sampler"_a = options.sampler || options.batch_sampler || options.repeats > 1, "max_iters"_a = max_iters,
+          "seed"_a = seed));
     });
   }
 

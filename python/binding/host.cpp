@@ -67,6 +67,23 @@ auto without_origin(std::shared_ptr<T> (*wrap)(const py::object&)) {
   return [wrap](const py::object& made, const std::string& /*origin*/) { return wrap(made); };
 }
 
+/// From a hookline._upstream.substitution.Substitution.
+Substitution to_substitution(const Value& given) {
+  Substitution result{.settings = given.at("settings").dict(),
+                      .follows_toolbox = given.at("follows_toolbox").boolean()};
+  for (const auto& [list, kind] :
+       {std::pair{"unsupported", Finding::Kind::unsupported}, {"ignored", Finding::Kind::ignored}}) {
+    for (const Value& pair : given.at(list).list())
+      result.findings.push_back({.key = pair.list().at(0).text(), .message = pair.list().at(1).text(), .kind = kind});
+  }
+  for (const Value& each : given.at("components").list()) {
+    const Config entry = Config::from(each);
+    result.components.push_back({entry.get<std::string>("key"), entry.get<std::string>("type"),
+                                 entry.get<std::string>("source"), entry.get<std::vector<std::string>>("reasons")});
+  }
+  return result;
+}
+
 /// Around a hookline._host.Host.
 class PythonHost final : public Host {
  public:
@@ -95,6 +112,32 @@ class PythonHost final : public Host {
     return with_python([&] { return to_value(host_->attr("import_module")(Value(name), folder)).text(); });
   }
 
+  Substitution substitute(const Config& config, const std::vector<Finding>& faults,
+                          const RecipeOptions& options) override {
+    List pairs;
+    for (const Finding& fault : faults) pairs.emplace_back(List{fault.key, fault.message});
+    const Value request = Dict{{"config", config.peek()},           {"file", config.file().string()},
+                               {"dialect", detect_dialect(config)}, {"faults", pairs},
+                               {"evaluates", options.evaluates},    {"tests", options.tests},
+                               {"predicts", options.predicts}};
+    return to_substitution(with_python([&] { return to_value(host_->attr("substitute")(request)); }));
+  }
+
+  bool predicts() override {
+    return with_python([&] { return host_->attr("predicts")().cast<bool>(); });
+  }
+
+  std::vector<Prediction::Class> predict(const std::filesystem::path& image, const Dict& meta) override {
+    const Value found = with_python([&] { return to_value(host_->attr("predict")(Value(image.string()), meta)); });
+    std::vector<Prediction::Class> classes;
+    for (const Value& each : found.list()) {
+      const Config entry = Config::from(each, image.string());
+      classes.push_back({entry.get<int64_t>("label"), entry.get<std::string>("name"), each.at("score").real(),
+                         entry.get<std::vector<double>>("box")});
+    }
+    return classes;
+  }
+
   std::shared_ptr<Generators> generators() override { return make_generators(); }
 
   std::shared_ptr<void> join(const World& world) override {
@@ -104,12 +147,12 @@ class PythonHost final : public Host {
     return {nullptr, [this](void* /*nothing*/) { end_with("leave"); }};
   }
 
-  std::shared_ptr<void> attach(Runner& runner) override {
+  std::shared_ptr<void> attach(Runner& runner, int64_t epoch_length) override {
     std::shared_ptr<void> attached(nullptr, [this](void* /*nothing*/) {
       const py::gil_scoped_acquire gil;
       runner_->detach(/*remembers=*/runner_->is_running());
     });
-    runner_->call<void>(runner, [&](const py::object& /*runner*/) { return host_->attr("attach")(); });
+    runner_->call<void>(runner, [&](const py::object& /*runner*/) { return host_->attr("attach")(epoch_length); });
     return attached;
   }
 

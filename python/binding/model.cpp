@@ -100,8 +100,10 @@ class HostedModel final : public Mirror<Model> {
   LossOutputs loss_and_outputs(const Batch& batch) override {
     return with_python([&] {
       const py::tuple sorted = call("losses", batch);
-      return LossOutputs{sorted[0].cast<TensorMap>(), sorted[1].cast<TensorMap>(),
-                         sorted[2].cast<std::optional<at::Tensor>>().value_or(at::Tensor())};
+      const auto tensor_at = [&](int place) {
+        return sorted[place].cast<std::optional<at::Tensor>>().value_or(at::Tensor());
+      };
+      return LossOutputs{sorted[0].cast<TensorMap>(), sorted[1].cast<TensorMap>(), tensor_at(2), tensor_at(3)};
     });
   }
 

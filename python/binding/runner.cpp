@@ -112,6 +112,15 @@ void bind_hooks_and_events(py::class_<RunnerRef, std::shared_ptr<RunnerRef>>& ru
           [](RunnerRef& self, const py::function& function) { self.get().at_start(to_callable(self, function)); },
           "function"_a, "Calls it after before_run, once a resumed run's generators are restored.")
       .def(
+          "at_resume",
+          [](RunnerRef& self, const py::function& function) {
+            self.get().at_resume([self = self.shared_from_this(), &runner = self.get(),
+                                  function = Object(function)](const Checkpoint& checkpoint) {
+              self->call<void>(runner, [&](const py::object& /*self*/) { return (*function)(checkpoint.to_value()); });
+            });
+          },
+          "function"_a, "In on_register: calls it with a checkpoint that is to be resumed, before any of it is loaded.")
+      .def(
           "defer",
           [](RunnerRef& self, const py::function& function) {
             self.run_in_engine([read = to_callable(self, function)](Runner& now) { now.defer(read); });

@@ -15,10 +15,10 @@ from hookline._values import GENERATORS, encode, generator_state, set_generator_
 MOST_BYTES_COMPARED = 2**28
 
 
-def _leaves(value: Any, outer: tuple[int, ...] = ()) -> Iterator[Any]:
+def leaves_of(value: Any, outer: tuple[int, ...] = ()) -> Iterator[Any]:
     if isinstance(value, list | tuple | dict | set | frozenset | deque) and id(value) not in outer:
         for item in value.items() if isinstance(value, dict) else value:
-            yield from _leaves(item, (*outer, id(value)))
+            yield from leaves_of(item, (*outer, id(value)))
     else:
         yield value
 
@@ -47,7 +47,7 @@ def _contents(leaf: Any) -> Any:
         return leaf.is_inference() or leaf._version
     if isinstance(leaf, np.ndarray) and leaf.nbytes <= MOST_BYTES_COMPARED:
         return zlib.crc32(leaf.tobytes())
-    return list(map(_contents, _leaves(generator_state(leaf)))) if isinstance(leaf, GENERATORS) else _identity(leaf)
+    return list(map(_contents, leaves_of(generator_state(leaf)))) if isinstance(leaf, GENERATORS) else _identity(leaf)
 
 
 def _identity(leaf: Any) -> Any:
@@ -59,7 +59,7 @@ class Fingerprint:
 
     def __init__(self, value: Any) -> None:
         self.value = value
-        self._leaves = list(_leaves(value))  # Keeps their ids taken.
+        self._leaves = list(leaves_of(value))  # Keeps their ids taken.
         self._marks = [(_identity(leaf), _contents(leaf)) for leaf in self._leaves]
 
     def forget_contents(self) -> None:
@@ -73,7 +73,7 @@ def is_derived(value: Any) -> bool:
     """The next forward pass makes it anew, as it does an activation or the weight of weight_norm."""
     return any(
         callable(leaf) or isinstance(leaf, nn.Parameter) or (isinstance(leaf, Tensor) and leaf.requires_grad)
-        for leaf in _leaves(value)
+        for leaf in leaves_of(value)
     )
 
 
@@ -90,7 +90,7 @@ def _can_save_leaf(leaf: Any) -> bool:
 
 
 def can_be_saved(value: Any) -> bool:
-    return all(map(_can_save_leaf, _leaves(value)))
+    return all(map(_can_save_leaf, leaves_of(value)))
 
 
 def restore_attribute(owner: object, name: str, saved: Any, device: torch.device, in_place: bool) -> None:

@@ -66,6 +66,7 @@ class DatasetAdapter:
         collate_fn: Callable[[Any], Any] | None,
         has_sampler: bool,
         max_iters: int | None,
+        seed: int,
         **workers: Any,
     ) -> Loader:
         if isinstance(self._source, Batches):

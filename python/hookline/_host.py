@@ -22,6 +22,10 @@ from hookline._module_state import has_extra_state
 from hookline._objects import Objects
 from hookline._optimizer import OptimizerAdapter
 from hookline._order import SamplerOrder
+from hookline._upstream.compat import prepare_imports
+from hookline._upstream.generation import Generation, Request
+from hookline._upstream.prediction import predict
+from hookline._upstream.substitution import generation_for, substitute
 from hookline._workers import keeping_sigchld_handler
 from hookline.distributed import as_default_group, without_nested_backward
 from hookline.errors import ConfigError, Error
@@ -68,23 +72,26 @@ class Host:
     def __init__(self, runner: Runner) -> None:
         self.runner = runner
         self.objects = Objects()
-        self._cleanup, self._job = ExitStack(), ExitStack()
+        self.cleanup, self._job = ExitStack(), ExitStack()
         self._module: ModuleAdapter | None = None
         self._metric_classes: Counter[type] = Counter()
         # That of training first.
         self._loaders: list[Loader] = []
+        self._upstream: Generation | None = None
+        self._settings: dict[str, Any] = {}
         self._evaluated: dict[int, tuple[Any, Loader]] = {}
 
     def __enter__(self) -> Host:
         if self.runner._host:
             raise Error("this runner is running already")
         self.runner._host = self
-        self._cleanup.callback(setattr, self.runner, "_host", None)
-        self._cleanup.enter_context(keeping_sigchld_handler())
+        self.cleanup.callback(setattr, self.runner, "_host", None)
+        self.cleanup.enter_context(keeping_sigchld_handler())
+        prepare_imports()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._cleanup.close()
+        self.cleanup.close()
 
     # Types.
 
@@ -97,7 +104,23 @@ class Host:
         if kind == "model":
             for entry in entries.values():
                 entry.optional["loss_weight_from"] = None
-        return entries
+        return entries | (self._upstream.entries.get(kind, {}) if self._upstream else {})
+
+    def substitute(self, request: Request) -> dict[str, Any]:
+        generation = generation_for(request, self)
+        result = substitute(generation)
+        # The engine keeps the types that it has, if they are the same.
+        if self._upstream is None or result.settings != self._settings or request["config"] != self._upstream.values:
+            self._upstream, self._settings = generation, result.settings
+            self._metric_classes.clear()
+        return vars(result)
+
+    def predicts(self) -> bool:
+        return self._upstream is not None and self._upstream.hosts("model")
+
+    def predict(self, file: str, meta: dict[str, Any]) -> list[dict[str, Any]]:
+        assert self._upstream
+        return predict(self._upstream, file, meta)
 
     def _entry_for_factory(self, kind: str, factory: Callable[..., Any]) -> Entry:
         takes_data_first = kind == "optimizer" or (kind == "collate_fn" and not isinstance(factory, type))
@@ -114,7 +137,7 @@ class Host:
     def _entry_for_instance(self, kind: str, instance: Any) -> Entry:
         def build(options: dict[str, Any]) -> Any:
             if isinstance(instance, _BuiltinHook):  # The dialect may have added to its options.
-                self._cleanup.callback(setattr, instance, "options", instance.options)
+                self.cleanup.callback(setattr, instance, "options", instance.options)
                 instance.options = options
             return self._adapt(kind, instance, options.get("loss_weight_from"))
 
@@ -125,20 +148,22 @@ class Host:
             raise ConfigError(f"a {type(component).__name__} is no {kind}; subclass {base.__name__}")
         match kind:
             case "model":
-                self.runner.model = component
-                self._module = ModuleAdapter(component, self.runner, loss_weight_from, self._cleanup)
-                return self._module
+                return self.adopt_module(ModuleAdapter(component, self.runner, loss_weight_from, self.cleanup))
             case "dataset":
-                return DatasetAdapter(component, self.runner._use_distributed_sampler, self._add_loader)
+                return DatasetAdapter(component, self.runner._use_distributed_sampler, self.add_loader)
             case "optimizer":
-                return OptimizerAdapter(component, self._cleanup)
+                return OptimizerAdapter(component, self.cleanup)
             case "metric":
                 return adapt_metric(component, self._metric_classes)
         return component
 
-    def _add_loader(self, loader: Loader) -> None:
+    def adopt_module(self, adapter: ModuleAdapter) -> ModuleAdapter:
+        self.runner.model, self._module = adapter.model, adapter
+        return adapter
+
+    def add_loader(self, loader: Loader) -> None:
         self._loaders.append(loader)
-        self._cleanup.callback(loader.close)
+        self.cleanup.callback(loader.close)
 
     def loader_for(self, source: Any) -> Loader:
         """For a hook's evaluation. It is kept, with any persistent workers, until the run ends."""
@@ -147,7 +172,7 @@ class Host:
             if not getattr(source, "persistent_workers", False) and isinstance(loader, MapLoader):
                 return loader
             self._evaluated[id(source)] = source, loader
-            self._cleanup.callback(loader.close)
+            self.cleanup.callback(loader.close)
         return self._evaluated[id(source)][1]
 
     def has_param_groups(self, groups: list[dict[str, Any]]) -> bool:
@@ -162,7 +187,7 @@ class Host:
         )
 
     def import_module(self, name: str, folder: Path) -> str:
-        return import_module(name, folder, self._cleanup)
+        return import_module(name, folder, self.cleanup)
 
     # The run.
 
@@ -173,7 +198,7 @@ class Host:
     def leave(self) -> None:
         self._job.close()
 
-    def attach(self) -> None:
+    def attach(self, epoch_length: int) -> None:
         runner = self.runner
         if self._module is None and (runner._loss or runner._predict):
             raise ConfigError("loss= and predict= are for a Python module, and this model is built in; remove them")
@@ -185,6 +210,8 @@ class Host:
         modules = self._module.module.named_modules(remove_duplicate=False) if self._module else ()
         if stateful := {path: module for path, module in modules if has_extra_state(module)}:
             runner._register_hook(ExtraState(stateful), "LOWEST", "ExtraState")
+        if self._upstream:
+            self._upstream.attach(epoch_length)
         runner._register_waiting_hooks()
 
     @staticmethod

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from types import ModuleType
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 from torch.utils import data
@@ -21,6 +21,14 @@ from hookline._workers import WorkerInit, shut_down
 Loaded = tuple[Any, int | None, bool]
 # The seed, the epoch, and the samples of one batch.
 Task = tuple[int, int, list[Draw]]
+
+
+class Order(Protocol):
+    """Which samples each of this rank's batches has."""
+
+    def split(self, rank: int, ranks: int, /) -> int: ...
+    def draw(self, seed: int, epoch: int, first_batch: int, is_training: bool, /) -> None: ...
+    def batch(self, number: int, /) -> list[Draw]: ...
 
 
 @dataclass
@@ -53,13 +61,13 @@ class Fetcher(data.Dataset[Loaded]):
 class Tasks:
     """What is left of the current pass."""
 
-    def __init__(self, order: SamplerOrder | _C.ConfiguredOrder) -> None:
-        self._order = order
+    def __init__(self, order: Order) -> None:
+        self.order = order
         self.seed, self.epoch, self.numbers, self.keeps_padding = 0, 0, range(0), True
 
     def __iter__(self) -> Iterator[Task]:
         for number in self.numbers:
-            draws = self._order.batch(number)
+            draws = self.order.batch(number)
             if not self.keeps_padding:
                 draws = [draw for draw in draws if not draw[2]] or draws
             yield self.seed, self.epoch, draws
@@ -83,7 +91,7 @@ def find_own_generator(owner: Any, path: str, depth: int = 6) -> str | None:
 
 
 class MapLoader:
-    def __init__(self, fetcher: Fetcher, order: SamplerOrder | _C.ConfiguredOrder, options: dict[str, Any]) -> None:
+    def __init__(self, fetcher: Fetcher, order: Order, options: dict[str, Any]) -> None:
         self.order = order
         self._fetcher, self._tasks = fetcher, Tasks(order)
         self._pins = options["pin_memory"] and torch.accelerator.is_available()
@@ -105,6 +113,15 @@ class MapLoader:
                 generator=self._generator,
                 **options | own,
             )
+
+    def set_order(self, order: Order) -> None:
+        self.order = self._tasks.order = order
+
+    def restart_workers(self) -> None:
+        """Persistent ones have the dataset as it was when they began."""
+        self.close()
+        if self._workers is not None:
+            self._workers._iterator = None
 
     def split(self, rank: int, ranks: int) -> int:
         self._size = self.order.split(rank, ranks)

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from hookline.runner import Runner
 
 ModelCall = Callable[[Any, Any], Any]
+# As in the engine's LossOutputs: the losses, other tensors, the weight and the total.
+Sorted = tuple[dict[str, Tensor], dict[str, Tensor], Tensor | None, Tensor | None]
 # For a module that has other names for a built-in loader's fields.
 POSITIONS = {"inputs": 0, "labels": 1}
 
@@ -158,7 +160,7 @@ class ModuleAdapter:
 
     # Calling it. A batch that is not from Python is a dict of a built-in loader's fields.
 
-    def losses(self, batch: Any, is_from_python: bool) -> tuple[dict[str, Tensor], dict[str, Tensor], Tensor | None]:
+    def losses(self, batch: Any, is_from_python: bool) -> Sorted:
         if torch.is_grad_enabled():
             self._last_iter = self._runner.iter
         outputs = self._run(self._loss, batch, is_from_python)
@@ -168,12 +170,12 @@ class ModuleAdapter:
         if not losses and not self.module.training:
             self._say_once(_C.log_warning, "The model gives no loss in eval mode, so a validation needs metrics")
         if self._weight_name is None:
-            return losses, tensors, None
+            return losses, tensors, None, None
         if self._weight_name not in losses:
             raise Error(
                 f'the model gave no number "{self._weight_name}"; set loss_weight_from to one of {", ".join(losses)}'
             )
-        return losses, tensors, losses[self._weight_name]
+        return losses, tensors, losses[self._weight_name], None
 
     def predictions(self, batch: Any, is_from_python: bool) -> Any:
         if self._predict:

@@ -48,7 +48,7 @@ def _checksum_tensors(owner: object, but: Container[str] = ()) -> dict[str, int]
     return {name: checksum(tensor) for name, tensor in tensors.items()}
 
 
-def _is_helper(value: object) -> bool:
+def is_helper(value: object) -> bool:
     """An object of the user's that is no module, such as a schedule with a step count."""
     is_code = inspect.isroutine(value) or inspect.isclass(value) or inspect.ismodule(value)
     return not is_code and not isinstance(value, _NO_HELPERS) and type(getattr(value, "__dict__", None)) is dict
@@ -59,7 +59,7 @@ def _owners(model: nn.Module) -> Iterator[tuple[str, Any]]:
     for path, module in model.named_modules():
         yield path, module
         for name, value in _attributes(module).items():
-            if _is_helper(value) and id(value) not in seen:
+            if is_helper(value) and id(value) not in seen:
                 seen.add(id(value))
                 yield f"{path}.{name}".lstrip("."), value
 

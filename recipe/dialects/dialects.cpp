@@ -165,6 +165,7 @@ RecipeSpec translate(const Config& config, const std::string& dialect, const Tra
   RecipeSpec spec{.dialect = dialect, .registries = options.registries};
   // A recipe does not name its toolbox. The type of its model does.
   spec.follows_toolbox =
+      options.follows_toolbox ||
       config.peek().get("model").get("type") == Value(dialect == "easycv" ? "Classification" : "ImageClassifier");
   attempt([&] { spec.model = translate_model(config, dialect); });
   if (options.tests) {

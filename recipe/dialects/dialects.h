@@ -70,6 +70,8 @@ struct TranslationOptions {
   bool has_val_phase = false;
   /// Only the model and the evaluations are wanted, and those on the test data if there are any.
   bool tests = false;
+  /// The model is a toolbox's, whatever its type is called here.
+  bool follows_toolbox = false;
   const Registries* registries = nullptr;
 };
 

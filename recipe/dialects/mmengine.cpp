@@ -82,16 +82,19 @@ Loop translate_loop(const Config& config, RecipeSpec& spec) {
   const bool by_epoch = section.get("by_epoch", is_typed ? has_epochs : !section.has("max_iters"));
   section.require(!is_typed || by_epoch == has_epochs, "by_epoch", "contradicts the type; remove it");
   const int64_t interval = section.get("val_interval", by_epoch ? 1 : 1000);
-  const int64_t begin = std::max(section.get("val_begin", 1), 1);
+  const int64_t begin = section.get("val_begin", 1);
   section.require(interval >= 1, "val_interval", "must be at least 1");
-  const char* length = by_epoch ? "max_epochs" : "max_iters";
-  const bool is_reached = section.get<int64_t>(length) >= begin;
+  List changes;
+  for (const auto& pair : section.get<std::vector<std::vector<int64_t>>>("dynamic_intervals", {})) {
+    section.require(pair.size() == 2 && pair[0] >= 0 && pair[1] >= 1, "dynamic_intervals",
+                    "must be pairs of a count and an interval of at least 1, such as [[280, 1]]");
+    changes.emplace_back(List{pair[0] - 1, pair[1]});  // mmengine looks one ahead.
+  }
   spec.runner =
       section.without("by_epoch").with("type", Config::from(by_epoch ? "EpochBasedRunner" : "IterBasedRunner"));
   // Validation follows every hook's event, at the multiples of the interval and at the end.
-  return {
-      by_epoch,
-      Config{{"interval", interval}, {"start", (begin + interval - 1) / interval * interval}, {"at_end", is_reached}}};
+  return {by_epoch,
+          Config{{"interval", interval}, {"val_begin", begin}, {"dynamic_intervals", changes}, {"at_end", true}}};
 }
 
 /// The loader's options for one of mmengine's own samplers.

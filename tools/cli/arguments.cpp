@@ -82,8 +82,9 @@ void add_test_flags(CLI::App& command, Arguments& arguments) {
   command.add_option("checkpoint", arguments.checkpoint, "A file or a URL")->required();
   command.add_flag("--json", arguments.prints_json, "Print JSON instead of a table");
   add_override_flags(command, arguments);
-  command.parse_complete_callback([&arguments] {
+  command.parse_complete_callback([&arguments, &command] {
     arguments.recipe.tests = true;
+    arguments.recipe.predicts = command.get_name() == "predict";
     arguments.settings.emplace_back("log_level", "WARNING", "--test");  // Standard output is for the results.
   });
 }

@@ -2,6 +2,7 @@
 
 #include <hookline/tools/cli/command.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstring>
 #include <fcntl.h>
@@ -57,13 +58,22 @@ void require_written_answer() {
                                          "; send it to a file on a disk with free space"));
 }
 
+/// For the command without Python, whose faults an installed toolbox may not have.
+void suggest_hosting(const std::vector<hookline::Finding>& faults) {
+  const auto is_unknown = [](const hookline::Finding& fault) { return fault.message.starts_with("unknown "); };
+  if (std::ranges::none_of(faults, is_unknown)) return;
+  std::cerr << "note: to take what is unknown here from OpenMMLab's or EasyCV's packages, run this command as "
+               "python -m hookline\n";
+}
+
 /// Runs an action that returns an exit status, and turns what it throws into a message and a status.
 template <class Action>
-int reporting_errors(const Action& action) {
+int reporting_errors(const Action& action, bool has_host) {
   try {
     return action();
   } catch (const hookline::ConfigErrors& errors) {
     for (const std::string& message : errors.messages()) print_error(message);
+    if (!has_host) suggest_hosting(errors.findings());
     return kBadUsage;
   } catch (const hookline::ConfigError& error) {
     print_error(error.what());
@@ -122,8 +132,9 @@ void print_report(const hookline::Report& report, const std::string& description
     std::cerr << hookline::printable("warning: " + finding.text()) << '\n';
   for (const hookline::Finding& finding : report.changed)
     std::cerr << hookline::printable("note: " + finding.text()) << '\n';
-  if (report.unsupported.empty())
-    std::cout << hookline::printable(hookline::concat(report.config, ": ok (", report.dialect, ")\n", description));
+  if (!report.unsupported.empty()) return;
+  std::cout << hookline::printable(hookline::concat(report.config, ": ok (", report.dialect, ")\n",
+                                                    hookline::format_components(report.components), description));
 }
 
 int check(const Arguments& arguments) {
@@ -138,6 +149,7 @@ int check(const Arguments& arguments) {
       std::cout << hookline::to_json(report.to_value()) << '\n';
     } else {
       print_report(report, description);
+      if (arguments.host == nullptr) suggest_hosting(report.unsupported);
     }
     if (!report.unsupported.empty()) status = kBadUsage;
   }
@@ -188,12 +200,13 @@ int run_command(const std::vector<std::string>& program, const std::vector<std::
                 const std::function<void(const std::exception_ptr&)>& explain) {
   occupy_closed_streams();
   hookline::limit_default_threads();
-  return reporting_errors([&] {
+  const auto action = [&] {
     try {
       return run(program, words, host);
     } catch (...) {
       if (explain) explain(std::current_exception());
       throw;
     }
-  });
+  };
+  return reporting_errors(action, host != nullptr);
 }

@@ -24,12 +24,27 @@ std::string format_scores(const Scalars& scores, bool as_json) {
 std::string format_prediction(const Prediction& prediction, bool as_json) {
   List classes;
   std::string table = prediction.image.string() + '\n';
-  for (const auto& [label, name, score] : prediction.best) {
-    classes.emplace_back(Dict{{"label", label}, {"class", name.empty() ? Value() : Value(name)}, {"score", score}});
-    table += concat(std::setw(8), format_fixed(100 * score, 2), '%', std::setw(7), label, name.empty() ? "" : "  ",
-                    name, '\n');
+  for (const auto& [label, name, score, box] : prediction.best) {
+    Dict entry{{"label", label}, {"class", name.empty() ? Value() : Value(name)}, {"score", score}};
+    if (!box.empty()) entry.set("box", List(box.begin(), box.end()));
+    classes.emplace_back(entry);
+    table +=
+        concat(std::setw(8), format_fixed(100 * score, 2), '%', std::setw(7), label, name.empty() ? "" : "  ", name);
+    for (const double side : box) table += concat("  ", format_fixed(side, 1));
+    table += '\n';
   }
   return as_json ? to_json(Dict{{"image", prediction.image.string()}, {"top", classes}}) + '\n' : printable(table);
+}
+
+std::string format_components(const std::vector<ComponentSource>& components) {
+  std::string table;
+  size_t width = 0;
+  for (const ComponentSource& component : components) width = std::max(width, component.key.size());
+  for (const auto& [key, type, source, reasons] : components) {
+    table += concat("  ", std::left, std::setw(static_cast<int>(width) + 2), key, std::setw(12), source, type, '\n');
+    for (const std::string& reason : reasons) table += concat("      needs Python: ", reason, '\n');
+  }
+  return table;
 }
 
 }  // namespace hookline

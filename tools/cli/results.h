@@ -8,5 +8,7 @@ namespace hookline {
 
 HOOKLINE_API std::string format_scores(const Scalars& scores, bool as_json);
 HOOKLINE_API std::string format_prediction(const Prediction& prediction, bool as_json);
+/// For `hookline check`.
+HOOKLINE_API std::string format_components(const std::vector<ComponentSource>& components);
 
 }  // namespace hookline

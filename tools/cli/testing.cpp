@@ -8,6 +8,7 @@
 #include <hookline/data/vision/datasets/image_dataset.h>
 #include <hookline/data/vision/datasets/list_options.h>
 #include <hookline/recipe/class_names.h>
+#include <hookline/recipe/host.h>
 #include <hookline/recipe/plan.h>
 
 namespace hookline {
@@ -58,6 +59,18 @@ std::shared_ptr<ImageDataset> open_images(const Config& dataset, const Registrie
   return std::make_shared<ImageDataset>(options, std::move(images), std::vector<std::string>());
 }
 
+void predict_in_host(Host& host, const Dict& meta, const std::vector<std::string>& inputs, int top,
+                     const Registries& registries, const std::function<void(const Prediction&)>& report) {
+  ImageList images;
+  const ImageDataset::Options defaults({}, registries);
+  for (const std::string& input : inputs) images.add_unlabelled(input, defaults.extensions);
+  for (int64_t index = 0; index < images.size(); ++index) {
+    Prediction prediction{images.path(index), host.predict(images.path(index), meta)};
+    prediction.best.resize(std::min<size_t>(top, prediction.best.size()));
+    report(prediction);
+  }
+}
+
 }  // namespace
 
 Scalars Recipe::test(const std::string& checkpoint) {
@@ -79,6 +92,11 @@ Scalars Recipe::test(const std::string& checkpoint) {
 void Recipe::predict(const std::string& checkpoint, const std::vector<std::string>& inputs, int top,
                      const std::function<void(const Prediction&)>& report) {
   if (plan_->tests.empty()) throw Error("this recipe was read for training; set RecipeOptions::tests");
+  if (Host* host = plan_->registries->context.host; host != nullptr && host->predicts()) {
+    const std::unique_ptr<Runner> runner = plan_->make_runner(without_work_dir(plan_->runner));
+    const Dict meta = runner->load_weights(checkpoint, MissingWeights::refuse);
+    return predict_in_host(*host, meta, inputs, top, *plan_->registries, report);
+  }
   const Plan::PlannedTest& planned = plan_->tests.front();
   const std::shared_ptr<ImageDataset> files = open_images(planned.data.dataset, *plan_->registries, inputs);
   const std::unique_ptr<Runner> runner = plan_->make_runner(without_work_dir(plan_->runner));

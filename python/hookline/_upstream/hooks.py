@@ -1,0 +1,175 @@
+"""Upstream's hooks as ours."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+from hookline import _C
+from hookline._loader import MapLoader
+from hookline._passes import wrapped_parts
+from hookline._upstream.hook_state import HookState
+from hookline._upstream.source import names_used_by
+from hookline.hooks import Hook
+
+if TYPE_CHECKING:
+    from hookline._upstream.generation import Generation
+    from hookline.runner import Runner
+
+# In a checkpoint's meta: the events in which a hook changed what no checkpoint holds, such as a pipeline.
+REPLAYS = "hook_replays"
+EPOCH_EVENTS = ("before_train_epoch", "after_train_epoch")
+
+
+def _data_parts(loader: Any) -> Iterator[Any]:
+    for part in wrapped_parts(loader.dataset) if loader else ():
+        pipeline = getattr(part, "pipeline", ())
+        steps = getattr(pipeline, "transforms", pipeline)
+        yield from (part, *(steps if isinstance(steps, list) else ()))
+
+
+def _marks(generation: Generation) -> list[Any]:
+    """They differ once an attribute of the training data, or a part of the model, has been replaced."""
+    marks = [value for part in _data_parts(generation.loaders.get("train_dataloader")) for value in _members(part)]
+    modules = generation.model.module.modules() if generation.model else ()
+    return marks + [value for part in modules for value in (part, *filter(callable, vars(part).values()))]
+
+
+def _members(part: Any) -> Iterator[Any]:
+    for value in getattr(part, "__dict__", {}).values():
+        yield value
+        if isinstance(value, list) and len(value) < 100:
+            yield from value
+
+
+def _are_same(before: list[Any], after: list[Any]) -> bool:
+    return len(before) == len(after) and all(
+        one is other or (isinstance(one, int | float | str) and type(one) is type(other) and one == other)
+        for one, other in zip(before, after, strict=True)
+    )
+
+
+class HostedHook(Hook):
+    """Passes each of our events on as the generation's runner would."""
+
+    def __init__(self, generation: Generation, hook: Any, priority: str | int | None) -> None:
+        self.hook, self._generation, self._view = hook, generation, generation.view
+        priority = getattr(hook, "priority", "NORMAL") if priority is None else priority
+        hook.priority = self.priority = getattr(priority, "value", priority)
+        self._uses_model = "model" in names_used_by(type(hook))
+        self._is_sharded = False
+        model = generation.model.module if generation.model else None
+        self.state = HookState(hook, model, self.overrides("before_save_checkpoint"))
+
+    def overrides(self, method: str) -> bool:
+        own, base = getattr(self.hook, method, None), getattr(self._view.hook_class, method, None)
+        return own is not None and getattr(own, "__func__", own) is not base
+
+    def handles(self, event: str) -> bool:
+        return event == "before_run" or any(map(self.overrides, self._view.METHODS_FOR.get(event, ())))
+
+    def on_register(self, runner: Runner) -> None:
+        self._is_sharded = any(parameter.is_sharded for parameter in runner.parameters())
+
+    def call(self, method: str, **arguments: Any) -> None:
+        if not hasattr(self.hook, method):
+            return
+        if self._is_sharded and self._uses_model:
+            self._generation.runner.gather_parameters()
+        with self._generation.in_upstream():
+            getattr(self.hook, method)(self._view, **arguments)
+        self._view.after_hook(method)
+
+    def dispatch(self, event: str) -> None:
+        if event not in EPOCH_EVENTS:
+            return self._view.dispatch(self, event)
+        generation, loader = self._generation, self._generation.loaders.get("train_dataloader")
+        before = _marks(generation)
+        if loader:  # Hooks clear it to restart persistent workers.
+            vars(loader)["_iterator"] = iter(())
+        self._view.dispatch(self, event)
+        is_restarted = loader is not None and vars(loader).pop("_iterator", None) is None
+        if loader:
+            vars(loader)["_iterator"] = None
+        if is_restarted or not _are_same(before, _marks(generation)):
+            self._view.note_replay([generation.hooks.index(self), type(self.hook).__name__, event])
+            if isinstance(generation.train_loader, MapLoader):
+                generation.train_loader.restart_workers()
+
+    def state_dict(self) -> Mapping[str, Any]:
+        return self.state.save()
+
+    def load_state_dict(self, state: Any) -> None:
+        self.state.load(state, self._generation.runner.device)
+
+
+for _event in _C.EVENTS:
+    setattr(HostedHook, _event, lambda self, runner, event=_event: self.dispatch(event))
+
+
+class Bookkeeper(Hook):
+    """Does what upstream's runner does around its hooks. It comes before all of them."""
+
+    def __init__(self, generation: Generation) -> None:
+        self._generation, self._view = generation, generation.view
+
+    def on_register(self, runner: Runner) -> None:
+        self._view.on_register()
+        runner.at_resume(self._before_resume)
+
+    def _before_resume(self, checkpoint: dict[str, Any]) -> None:
+        """The hooks may add to the model or change the data. What they do to its weights is overwritten next."""
+        view, hooks, meta = self._view, self._generation.hooks, checkpoint["meta"]
+        progress = checkpoint.get("hookline", {}).get("progress", meta)
+        view.before_resume(meta)
+        with view.at_position(progress.get("epoch", 0), progress.get("iter", 0)):
+            view.start_hooks()
+        for index, name, event, epoch, iteration in meta.get(REPLAYS, ()):
+            if index < len(hooks) and type(hooks[index].hook).__name__ == name:
+                with view.at_position(epoch, iteration):
+                    hooks[index].dispatch(event)
+        loader = self._generation.loaders.get("train_dataloader")
+        for part in _data_parts(loader):
+            if any("cache" in name and type(value) is list for name, value in getattr(part, "__dict__", {}).items()):
+                _C.log_warning(f"{type(part).__name__} keeps a cache of samples, so this resume is not exact")
+
+    def before_run(self, runner: Runner) -> None:
+        self._view.keep_up("before_run")
+
+    def before_train_epoch(self, runner: Runner) -> None:
+        self._view.keep_up("before_train_epoch")
+
+    def before_train_iter(self, runner: Runner) -> None:
+        if runner.inner_iter == 0 and self._generation.model:
+            self._generation.before_train_pass()
+        self._view.keep_up("before_train_iter")
+
+    def after_train_iter(self, runner: Runner) -> None:
+        self._view.keep_up("after_train_iter")
+
+    def after_train_epoch(self, runner: Runner) -> None:
+        self._view.keep_up("after_train_epoch")
+
+    def before_val_epoch(self, runner: Runner) -> None:
+        self._generation.val_pass = None
+        if runner.is_evaluating and self._generation.model:
+            self._generation.draw_base_seed("val_dataloader")
+
+    def before_val_iter(self, runner: Runner) -> None:
+        self._view.keep_up("before_val_iter")
+
+    def after_val_iter(self, runner: Runner) -> None:
+        self._view.keep_up("after_val_iter")
+
+    def after_val_epoch(self, runner: Runner) -> None:
+        self._view.keep_up("after_val_epoch")
+
+    def before_save_checkpoint(self, runner: Runner) -> None:
+        self._view.keep_up("before_save_checkpoint")
+
+    def state_dict(self) -> Mapping[str, Any]:
+        return {"has_drawn": self._generation.has_drawn, "runner": self._view.state_dict()}
+
+    def load_state_dict(self, state: Any) -> None:
+        self._generation.has_drawn = state["has_drawn"]
+        self._view.load_state_dict(state["runner"])
