@@ -8,8 +8,11 @@ install_peers() {
   local torch=("python=3.12" "pytorch=$torch_version=cpu*" 'libblas=*=*mkl' 'torchvision=*=cpu*' pip 'setuptools<81')
   local common=(timm 'transformers<5' peft lightning 'opencv-python-headless' 'yapf<0.40' addict einops matplotlib modelindex
     importlib-metadata mat4py rich termcolor pyyaml scipy scikit-learn pycocotools terminaltables prettytable shapely
-    ftfy regex future json_tricks pytest onnxruntime)
-  local older=(mmcv==1.7.1 mmcls==0.25.0 pai-easycv==0.11.7 mmsegmentation==0.30.0 mmdet==2.28.2)
+    ftfy regex future json_tricks six pytest onnxruntime cython h5py lmdb pyclipper rapidfuzz scikit-image tabulate yacs
+    iopath simplejson cachetools pyquaternion tqdm seaborn)
+  # EasyCV imports all from the second line on, and their own requirements would replace torch or NumPy.
+  local older=(mmcv==1.7.1 mmcls==0.25.0 pai-easycv==0.11.7 mmsegmentation==0.30.0 mmdet==2.28.2
+    fvcore jsonplus 'pytorch-metric-learning<3' thop wget imgaug nuscenes-devkit descartes xtcocotools cityscapesscripts)
   local newer=(mmcv-lite==2.1.0 mmengine==0.10.7 mmpretrain==1.2.0 mmsegmentation==1.2.2 mmdet==3.3.0)
   is_recorded "$peers/.packages" "${torch[@]}" "${common[@]}" "${older[@]}" "${newer[@]}" && return 0
   [ -n "$conda_tool" ] || die "the peers need micromamba, mamba or conda on PATH"

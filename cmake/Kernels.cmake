@@ -1,5 +1,5 @@
 # The update's CPU kernels are compiled once for each instruction set, and chosen at run time.
-# Without contraction into fused multiply-adds, all of them give the same bits.
+# With no fused multiply-adds but those that are written out, all of them give the same bits.
 function(hookline_add_cpu_kernels isa)
   hookline_add_part(kernels_${isa} optim/kernels/cpu_kernels.cpp)
   target_compile_definitions(hookline_kernels_${isa} PRIVATE HOOKLINE_KERNELS=${isa}_kernels)
@@ -10,8 +10,8 @@ endfunction()
 
 hookline_add_cpu_kernels(baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  hookline_add_cpu_kernels(avx2 -mavx2 -mf16c)
-  hookline_add_cpu_kernels(avx512 -mavx512f -mavx512bw -mavx512vl -mavx512dq -mf16c -mprefer-vector-width=512)
+  hookline_add_cpu_kernels(avx2 -mavx2 -mfma -mf16c)
+  hookline_add_cpu_kernels(avx512 -mavx512f -mavx512bw -mavx512vl -mavx512dq -mfma -mf16c -mprefer-vector-width=512)
 endif()
 
 # With the back ends, these are the only files that differ in a build for CUDA.

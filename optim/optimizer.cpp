@@ -142,11 +142,19 @@ Value Optimizer::state_dict() {
 
 OrderedMap<Optimizer::SavedMember> Optimizer::index_saved_members(const Value& saved) const {
   std::vector<std::string> own_names;
+  std::vector<std::string> trainable;
   for (const ParamGroup& group : groups_) {
-    for (const ParamState& state : group.members) own_names.push_back(state.parameter->name);
+    for (const ParamState& state : group.members) {
+      own_names.push_back(state.parameter->name);
+      if (state.parameter->value.requires_grad()) trainable.push_back(state.parameter->name);
+    }
   }
   OrderedMap<SavedMember> members;
   const List& groups = saved.at("param_groups").list();
+  size_t count = 0;
+  for (const Value& group : groups) count += group.at("params").list().size();
+  // mmengine's constructors leave frozen parameters out.
+  if (count == trainable.size() && count > 0 && groups.front().get("param_names").is_null()) own_names = trainable;
   for (size_t group = 0; group < groups.size(); ++group) {
     const List& ids = groups[group].at("params").list();
     const Value& names = groups[group].get("param_names");

@@ -55,7 +55,7 @@ struct Runner::Impl {
   ValLoop val_loop{runner, model, forward, bus, recovery, state};
   TrainLoop train_loop{runner, options.length, model, forward, bus, micro_batches, val_loop, recovery, state};
   std::vector<std::function<void()>> start_callables;
-  std::vector<std::function<void(const Checkpoint&)>> resume_callables;
+  std::vector<std::function<void(Checkpoint&)>> resume_callables;
   std::vector<std::function<void()>> exit_callables;
   bool has_run = false;
 };
@@ -133,7 +133,7 @@ void Runner::at_start(std::function<void()> callable) {
   impl_->start_callables.push_back(std::move(callable));
 }
 
-void Runner::at_resume(std::function<void(const Checkpoint&)> callable) {
+void Runner::at_resume(std::function<void(Checkpoint&)> callable) {
   if (!callable) throw Error("at_resume needs a callable");
   impl_->resume_callables.push_back(std::move(callable));
 }

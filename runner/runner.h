@@ -177,8 +177,9 @@ class HOOKLINE_API Runner {
   void at_exit(std::function<void()> callable);
   /// Called after `before_run`, once a resumed run's generators are restored: for work that the saved run still owed.
   void at_start(std::function<void()> callable);
-  /// Called with a checkpoint that is to be resumed, before any of it is loaded: for a hook that adds to the model.
-  void at_resume(std::function<void(const Checkpoint&)> callable);
+  /// Called with a checkpoint that is to be resumed, before any of it is loaded: for a hook that adds to the model,
+  /// or changes what is loaded.
+  void at_resume(std::function<void(Checkpoint&)> callable);
   /// Loads what the model names as `pretrained`. The run does so at its start, unless it is resumed or this was called.
   void load_pretrained();
   /// Loads weights only, from a file or a URL, and returns the file's `meta`. It throws if no key matches.

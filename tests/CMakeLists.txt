@@ -90,6 +90,15 @@ if(HOOKLINE_PYTHON_PACKAGE)
     hookline_python_test(${name} -m pytest -q -p no:cacheprovider "${file}")
   endforeach()
   hookline_python_test(examples "${PROJECT_SOURCE_DIR}/bench/python_examples.py" --small)
+  # HOOKLINE_PEERS is the environment of bench/peers.sh, which has a folder for each generation of upstream's packages.
+  if(HOOKLINE_PEERS AND NOT HOOKLINE_SANITIZE)
+    foreach(generation IN ITEMS mmcv mmengine)
+      add_test(NAME Upstream.${generation} COMMAND "${HOOKLINE_PEERS}/bin/python" -m pytest -q -p no:cacheprovider -W ignore
+        "${CMAKE_CURRENT_SOURCE_DIR}/upstream")
+      set_tests_properties(Upstream.${generation} PROPERTIES COST 200 TIMEOUT 1500 ENVIRONMENT
+        "PYTHONPATH=${HOOKLINE_PEERS}/${generation}:${PROJECT_BINARY_DIR}/python;OMP_NUM_THREADS=1")
+    endforeach()
+  endif()
 endif()
 
 add_test(NAME CudaSetup COMMAND "${HOOKLINE_TEST_PYTHON}" "${CMAKE_CURRENT_SOURCE_DIR}/cuda_setup.py")

@@ -92,6 +92,7 @@ use_conda() {
   cmake_options+=("-DCMAKE_PREFIX_PATH=$prefix")
   # Our threads must come from LibTorch's OpenMP runtime: LLVM's in conda-forge's build, GNU's in PyTorch's own.
   if [ -n "$has_own_torch" ]; then
+    cmake_options+=("-DHOOKLINE_PEERS=$root/.toolchain/peers")
     use_environment "$prefix" "$prefix/bin/clang++" "$prefix"
   else
     use_environment "$prefix" "$prefix/bin/g++" "$(site_packages "$prefix")/torch"

@@ -59,18 +59,20 @@ HOOKLINE_ELEMENTWISE Element load_element(const Rule& rule, int64_t i, float wei
 }
 
 /// Stores the moments and returns the new weight. The gradient is scaled in two steps, so that the result is the same
-/// to the bit whether or not a hook has had it unscaled in place first.
+/// to the bit whether or not a hook has had it unscaled in place first. SGD rounds where torch.optim's does, whose
+/// `add` with an `alpha` is one fused multiply-add: some networks turn a last bit into another run within a few steps.
 template <Method kMethod>
 HOOKLINE_ELEMENTWISE float update_element(const Rule& rule, int64_t i, Element old, float grad, float factor,
                                           float clip) {
-  const float direction = rule.sign * (grad * factor * clip) + rule.coupled_decay * old.weight;
+  const float direction = fmaf(rule.coupled_decay, old.weight, rule.sign * (grad * factor * clip));
   if constexpr (kMethod == Method::sgd) {
-    return old.weight - rule.step_size * direction;
+    return fmaf(-rule.step_size, direction, old.weight);
   } else if constexpr (kMethod < Method::adam) {
-    const float velocity = rule.beta1 * old.first + rule.one_minus_beta1 * direction;
+    const float velocity = fmaf(rule.one_minus_beta1, direction, rule.beta1 * old.first);
     rule.first[i] = velocity;
     // Nesterov's variant looks one step of momentum ahead.
-    return old.weight - rule.step_size * (kMethod == Method::nesterov ? direction + rule.beta1 * velocity : velocity);
+    const float step = kMethod == Method::nesterov ? fmaf(rule.beta1, velocity, direction) : velocity;
+    return fmaf(-rule.step_size, step, old.weight);
   } else {
     const float mean = old.first + rule.one_minus_beta1 * (direction - old.first);
     float square = rule.beta2 * old.second + rule.one_minus_beta2 * direction * direction;

@@ -131,9 +131,8 @@ class PythonHost final : public Host {
     const Value found = with_python([&] { return to_value(host_->attr("predict")(Value(image.string()), meta)); });
     std::vector<Prediction::Class> classes;
     for (const Value& each : found.list()) {
-      const Config entry = Config::from(each, image.string());
-      classes.push_back({entry.get<int64_t>("label"), entry.get<std::string>("name"), each.at("score").real(),
-                         entry.get<std::vector<double>>("box")});
+      classes.push_back({each.at("label").integer(), each.at("name").text(), each.at("score").real()});
+      for (const Value& side : each.at("box").list()) classes.back().box.push_back(side.real());
     }
     return classes;
   }

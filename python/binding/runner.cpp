@@ -68,6 +68,12 @@ Event event_named(const std::string& name) {
 
 Priority priority_from(const Value& value) { return Priority::from(Config::from(value, "priority")); }
 
+Checkpoint to_checkpoint(const Value& all) {
+  Checkpoint checkpoint{all.at("meta").dict(), all.at("state_dict").dict(), all.get("optimizer"), all.dict()};
+  for (const char* key : {"meta", "state_dict", "optimizer"}) checkpoint.other.erase(key);
+  return checkpoint;
+}
+
 /// For the engine, which calls it without the GIL.
 std::function<void()> to_callable(RunnerRef& self, const py::function& function) {
   return [self = self.shared_from_this(), &runner = self.get(), function = Object(function)] {
@@ -115,11 +121,15 @@ void bind_hooks_and_events(py::class_<RunnerRef, std::shared_ptr<RunnerRef>>& ru
           "at_resume",
           [](RunnerRef& self, const py::function& function) {
             self.get().at_resume([self = self.shared_from_this(), &runner = self.get(),
-                                  function = Object(function)](const Checkpoint& checkpoint) {
-              self->call<void>(runner, [&](const py::object& /*self*/) { return (*function)(checkpoint.to_value()); });
+                                  function = Object(function)](Checkpoint& checkpoint) {
+              checkpoint = to_checkpoint(self->call<Value>(runner, [&](const py::object& /*self*/) {
+                py::object lent = to_python(checkpoint.to_value());
+                (*function)(lent);
+                return lent;
+              }));
             });
           },
-          "function"_a, "In on_register: calls it with a checkpoint that is to be resumed, before any of it is loaded.")
+          "function"_a, "In on_register: calls it with a checkpoint that is about to be resumed, which it may change.")
       .def(
           "defer",
           [](RunnerRef& self, const py::function& function) {
@@ -261,12 +271,7 @@ void RunnerRef::take_back() {
     if (count_samples(now) == count_samples(before)) now.num_samples = samples;
     before = std::move(now);
   }
-  if (lent_.checkpoint) {
-    const Value all = to_value(lent_.checkpoint);
-    Checkpoint changed{all.at("meta").dict(), all.at("state_dict").dict(), all.get("optimizer"), all.dict()};
-    for (const char* key : {"meta", "state_dict", "optimizer"}) changed.other.erase(key);
-    runner_->checkpoint() = std::move(changed);
-  }
+  if (lent_.checkpoint) runner_->checkpoint() = to_checkpoint(to_value(lent_.checkpoint));
 }
 
 void bind_runner(py::module_& module) {

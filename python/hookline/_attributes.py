@@ -70,9 +70,12 @@ class Fingerprint:
 
 
 def is_derived(value: Any) -> bool:
-    """The next forward pass makes it anew, as it does an activation or the weight of weight_norm."""
+    """The next forward pass makes it anew, as it does an activation, the weight of weight_norm, or a detector's matches."""
     return any(
-        callable(leaf) or isinstance(leaf, nn.Parameter) or (isinstance(leaf, Tensor) and leaf.requires_grad)
+        callable(leaf)
+        or type(leaf).__name__ in ("SamplingResult", "AssignResult")
+        or isinstance(leaf, nn.Parameter)
+        or (isinstance(leaf, Tensor) and leaf.requires_grad)
         for leaf in leaves_of(value)
     )
 

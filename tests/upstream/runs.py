@@ -51,7 +51,7 @@ def in_forks(function, log, environments=({},), status=0):
     for fork in forks:
         fork.start()
     for fork in forks:
-        fork.join(600)
+        fork.join(200)
         fork.kill()
     assert [fork.exitcode for fork in forks] == [status] * len(forks), Path(log).read_text()[-4000:]
     return Path(log).read_text()

@@ -91,6 +91,8 @@ def narrow_model(name, model):
         model["bbox_head"]["in_channels"] = 32
         replace(model, input_size=(64, 64), random_size_range=(64, 96) if IS_NEWER else (2, 3))
     elif name == "detr":
+        for layer in (each for each in dicts_in(model) if "attn_cfgs" in each):
+            layer["ffn_cfgs"] = {"type": "FFN", "embed_dims": 32}
         replace(
             model, embed_dims=32, num_feats=16, feedforward_channels=32, num_layers=2, out_channels=32, max_per_img=9
         )
@@ -106,7 +108,8 @@ def narrow_model(name, model):
     elif name == "moco":
         backbone["depth"] = 18
         backbone.update({"base_channels": 8, "stem_channels": 8} if IS_NEWER else {"original_inplanes": 8})
-        replace(model, queue_len=16, feat_dim=8, in_channels=64, hid_channels=16, out_channels=8)
+        model["neck"].update(in_channels=64, hid_channels=16, out_channels=8)
+        model.update(queue_len=16, feat_dim=8)
     elif name == "mae" and IS_NEWER:
         arch = {"embed_dims": 32, "num_layers": 2, "num_heads": 2, "feedforward_channels": 32}
         backbone.update(arch=arch, img_size=64)
@@ -115,9 +118,8 @@ def narrow_model(name, model):
         backbone.update(img_size=64, embed_dim=32, depth=2, num_heads=2)
         model["neck"].update(embed_dim=32, decoder_embed_dim=32, decoder_depth=1)
     elif name == "dino":
-        model["backbone"] = {"type": "ResNet", "depth": 10, "original_inplanes": 8, "out_indices": [4]}
-        model["backbone"]["norm_cfg"] = {"type": "GN", "num_groups": 2}
-        model["neck"].update(in_dim=64, out_dim=32, hidden_dim=16, bottleneck_dim=8)
+        backbone["model_name"] = "dynamic_deit_tiny_p16"
+        model["neck"].update(in_dim=192, out_dim=32, hidden_dim=16, bottleneck_dim=8)
         model["config"].update(out_dim=32, local_crops_number=2, epochs=3)
     elif name == "project":
         model["head"] = {"type": "MarginHead", "in_channels": 64, "num_classes": 2}
@@ -248,6 +250,8 @@ def small_recipe(name, data, reseeds=True, workers=1):
     replace(config.get("optim_wrapper"), type=lambda kind: kind.removeprefix("Amp"))
     config.get("optim_wrapper", {}).pop("loss_scale", None)
     shorten(config, by_iter=toolbox == "mmseg")
+    if name == "yolox":
+        replace(loaders, img_scale=(64, 64), scale=(64, 64))
     if name == "project":
         use_own_classes(config)
     return config

@@ -1,6 +1,8 @@
 """Lets upstream's packages be imported beside today's PyTorch, NumPy and transformers, and without `mmcv._ext`."""
 
+import functools
 import importlib
+import inspect
 import sys
 from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec, PathFinder
@@ -66,7 +68,26 @@ def _leave_out_multimodal_models(dependency: ModuleType) -> None:
         vars(dependency)["WITH_MULTIMODAL"] = hasattr(helpers, "apply_chunking_to_forward")
 
 
-AFTER_IMPORT = {"mmcv": _restore_numpy_aliases, "mmpretrain.utils.dependency": _leave_out_multimodal_models}
+def _let_hue_wrap_around(mmcv: ModuleType) -> None:
+    """It casts a negative number to a byte, which NumPy now does only for its own."""
+    adjust = inspect.unwrap(mmcv.adjust_hue)
+
+    @functools.wraps(adjust)
+    def adjust_hue(img: Any, hue_factor: float, *arguments: Any, **keywords: Any) -> Any:
+        return adjust(img, np.array(hue_factor, np.float64), *arguments, **keywords)
+
+    vars(mmcv)["adjust_hue"] = vars(mmcv.image)["adjust_hue"] = adjust_hue
+
+
+def _amend_mmcv(mmcv: ModuleType) -> None:
+    _restore_numpy_aliases(mmcv)
+    _let_hue_wrap_around(mmcv)
+
+
+AFTER_IMPORT = {
+    "mmcv": _amend_mmcv,
+    "mmpretrain.utils.dependency": _leave_out_multimodal_models,
+}
 
 
 class _Amendments:

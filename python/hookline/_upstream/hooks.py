@@ -112,10 +112,18 @@ class Bookkeeper(Hook):
 
     def __init__(self, generation: Generation) -> None:
         self._generation, self._view = generation, generation.view
+        self._names = set(generation.model.module.state_dict(keep_vars=True)) if generation.model else set()
 
     def on_register(self, runner: Runner) -> None:
         self._view.on_register()
         runner.at_resume(self._before_resume)
+
+    def _late_aliases(self) -> dict[str, str]:
+        """The other names that parameters have been given since the run was set up, each with its first."""
+        model, first = self._generation.model, dict[int, str]()
+        named = model.module.named_parameters(remove_duplicate=False) if model else ()
+        owners = {name: first.setdefault(id(value), name) for name, value in named}
+        return {name: owner for name, owner in owners.items() if name not in self._names and owner in self._names}
 
     def _before_resume(self, checkpoint: dict[str, Any]) -> None:
         """The hooks may add to the model or change the data. What they do to its weights is overwritten next."""
@@ -124,6 +132,8 @@ class Bookkeeper(Hook):
         view.before_resume(meta)
         with view.at_position(progress.get("epoch", 0), progress.get("iter", 0)):
             view.start_hooks()
+        for alias in self._late_aliases():
+            checkpoint["state_dict"].pop(alias, None)
         for index, name, event, epoch, iteration in meta.get(REPLAYS, ()):
             if index < len(hooks) and type(hooks[index].hook).__name__ == name:
                 with view.at_position(epoch, iteration):
@@ -165,6 +175,9 @@ class Bookkeeper(Hook):
         self._view.keep_up("after_val_epoch")
 
     def before_save_checkpoint(self, runner: Runner) -> None:
+        if aliases := self._late_aliases():
+            weights = runner.checkpoint["state_dict"]
+            weights.update({alias: weights[name] for alias, name in aliases.items()})
         self._view.keep_up("before_save_checkpoint")
 
     def state_dict(self) -> Mapping[str, Any]:

@@ -89,8 +89,20 @@ class HostedSchedulers(Hook):
                 scheduler.step(runner.metrics)
 
     def after_load_checkpoint(self, runner: Runner) -> None:
-        if "hookline" not in runner.checkpoint:
-            self.load_state_dict({"schedulers": runner.checkpoint.get("param_schedulers", ())})
+        """In mmengine's own, the groups have the scheduled values, and those of frozen parameters may be missing."""
+        checkpoint = runner.checkpoint
+        if "hookline" in checkpoint:
+            return
+        groups, saved_groups = (
+            runner.optimizer.param_groups,
+            (checkpoint.get("optimizer") or {}).get("param_groups", ()),
+        )
+        if len(groups) != len(saved_groups):
+            groups = [group for group in groups if any(each.requires_grad for each in group["params"])]
+        for scheduler, saved in zip(self._schedulers, checkpoint.get("param_schedulers", ()), strict=False):
+            scheduler.load_state_dict({key: saved[key] for key in ("last_step", "_global_step")})
+            for group, values in zip(groups, saved_groups, strict=False):
+                group[scheduler.param_name] = values[scheduler.param_name]
 
     def state_dict(self) -> Mapping[str, Any]:
         states = (scheduler.state_dict() for scheduler in self._schedulers)

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import re
 import sys
 from collections.abc import Iterator
 from types import CodeType, FunctionType
@@ -41,6 +42,14 @@ def names_used_by(owner: Any) -> frozenset[str]:
     return frozenset(names)
 
 
+def _calls(function: FunctionType, name: str) -> bool:
+    """It may only ask whether something is of that class."""
+    try:
+        return re.search(rf"\b{name}(\.apply)?\(", inspect.getsource(function)) is not None
+    except OSError:
+        return False
+
+
 @functools.cache
 def missing_ops_of(owner: Any) -> frozenset[str]:
     """The compiled operators that it reaches through mmcv.ops, and that we do not supply."""
@@ -51,10 +60,11 @@ def missing_ops_of(owner: Any) -> frozenset[str]:
             names = set(_names_in(function.__code__))
             if "ext_module" in names:
                 missing |= names & MISSING_OPS
-            for used in (function.__globals__.get(name) for name in names):
+            for name in names:
+                used: Any = function.__globals__.get(name)
                 used = getattr(used, "__self__", used) if inspect.isroutine(used) else used  # Such as Function.apply.
                 is_op = isinstance(used, type | FunctionType) and used.__module__.startswith("mmcv.ops")
-                if is_op and used not in seen:
+                if is_op and used not in seen and _calls(function, name):
                     seen.add(used)
                     waiting.append(used)
     return frozenset(missing)
