@@ -178,9 +178,14 @@ void HostedOptimizer::load_state_dict(const Value& saved, const Value& saved_con
   const Value& type = saved.get("type");
   if (!type.is_null() && type != Value(type_name()))
     throw Error(concat("it is of another type, ", type.text(), " and not ", type_name(), kStartAfresh));
+  // A constructor or a scheduler may have added options to the groups.
+  const auto is_option = [&](const std::string& key) {
+    return key.starts_with("initial_") || defaults().contains(key) ||
+           std::ranges::any_of(groups(), [&](const ParamGroup& own) { return own.options.contains(key); });
+  };
   for (const Value& group : saved.at("param_groups").list()) {
     for (const std::string& key : group.dict().keys()) {
-      if (type.is_null() && !is_list_of_members(key) && key != "initial_lr" && !defaults().contains(key))
+      if (type.is_null() && !is_list_of_members(key) && !is_option(key))
         throw Error(concat("it is of another type, with the option ", in_quotes(key), kStartAfresh));
     }
   }

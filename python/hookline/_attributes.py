@@ -70,7 +70,7 @@ class Fingerprint:
 
 
 def is_derived(value: Any) -> bool:
-    """The next forward pass makes it anew, as it does an activation, the weight of weight_norm, or a detector's matches."""
+    """The next forward pass makes it anew: an activation, the weight of weight_norm, or a detector's matches."""
     return any(
         callable(leaf)
         or type(leaf).__name__ in ("SamplingResult", "AssignResult")
