@@ -1,7 +1,7 @@
 """These tests need one generation of upstream's packages: run them through `with_peer`, of bench/peers.sh."""
 
 import pytest
-from generated import write_data
+from generated_data import write_data
 
 
 def pytest_addoption(parser):

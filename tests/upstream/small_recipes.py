@@ -1,15 +1,13 @@
-"""Small forms of the recipes that the toolboxes ship: their own configs, narrowed, on the data of generated.py."""
+"""Small forms of the recipes that the toolboxes ship: their own configs, narrowed, on generated data."""
 
 import copy
 import importlib.util
 from pathlib import Path
 
-from generated import CLASSES
+from generated_data import IS_NEWER, dicts_in, files_of, replace, without_pretrained
 
 from hookline import _C
 
-IS_NEWER = importlib.util.find_spec("mmengine") is not None
-HERE = Path(__file__).resolve().parent
 WIDTHS = [8, 16, 32, 64]
 # The toolbox, and its config for mmcv 1.x and for mmengine.
 SHIPPED = {
@@ -49,28 +47,6 @@ NAMES = [name for name, files in SHIPPED.items() if files[1 + IS_NEWER]]
 def package_folder(toolbox):
     root = Path(importlib.util.find_spec(toolbox).origin).parent
     return root if toolbox == "easycv" else root / ".mim"
-
-
-def dicts_in(value):
-    if isinstance(value, dict):
-        yield value
-    for member in list(value.values()) if isinstance(value, dict) else value if isinstance(value, list | tuple) else ():
-        yield from dicts_in(member)
-
-
-def replace(value, **changes):
-    """Each option that is there, at any depth: by a value, or by a function of it."""
-    for options in dicts_in(value):
-        for key in options.keys() & changes.keys():
-            options[key] = changes[key](options[key]) if callable(changes[key]) else changes[key]
-
-
-def without_pretrained(model):
-    for options in dicts_in(model):
-        if "Pretrained" in repr(options.get("init_cfg")):
-            del options["init_cfg"]
-        if options.get("pretrained"):
-            options["pretrained"] = None
 
 
 def narrow_model(name, model):
@@ -142,43 +118,6 @@ def shrink_pipeline(steps, toolbox, salt):
     replace(steps, border=(-32, -32), reduce_zero_label=False, kernel_size=3)
     if salt is not None:
         steps.insert(int(steps[0]["type"].startswith("LoadImage")), {"type": "Reseed", "salt": salt})
-
-
-def files_of(toolbox, data, split):
-    """A dataset's options, but for its pipeline."""
-    images, coco = f"{data}/images", f"{data}/{split}.json"
-    if toolbox == "mmdet" and IS_NEWER:
-        return {
-            "type": "CocoDataset",
-            "ann_file": coco,
-            "data_prefix": {"img": images},
-            "metainfo": {"classes": CLASSES},
-        }
-    if toolbox == "mmdet":
-        return {"type": "CocoDataset", "ann_file": coco, "img_prefix": images, "classes": CLASSES}
-    if toolbox == "mmseg":
-        names = {"classes": ("none", *CLASSES), "palette": [[0, 0, 0], [255, 0, 0], [0, 255, 0]]}
-        stems, masks = f"{data}/{split}_stems.txt", f"{data}/masks"
-        if IS_NEWER:
-            folders = {"img_path": images, "seg_map_path": masks}
-            return {
-                "type": "BaseSegDataset",
-                "img_suffix": ".png",
-                "ann_file": stems,
-                "data_prefix": folders,
-                "metainfo": names,
-            }
-        return {
-            "type": "CustomDataset",
-            "img_suffix": ".png",
-            "split": stems,
-            "img_dir": images,
-            "ann_dir": masks,
-            **names,
-        }
-    if toolbox == "easycv":
-        return {"data_source": {"type": "SSLSourceImageList", "list_file": f"{data}/{split}_files.txt", "root": images}}
-    return {"type": "CustomDataset", "ann_file": f"{data}/{split}.txt", "data_prefix": images, "classes": list(CLASSES)}
 
 
 def on_generated_data(dataset, toolbox, data, split):

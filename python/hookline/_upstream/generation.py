@@ -145,6 +145,13 @@ class Generation(ABC):
         if optimizer and self.groups_parameters():
             if self.hosts("model") and "dcn" in repr(self.values["model"]).lower():
                 yield "optimizer", "upstream groups the offsets of deformable convolutions apart"
+            sections = section(self.values, "optim_wrapper"), section(self.values, "optimizer")
+            if (
+                self.hosts("model")
+                and self.toolbox not in CLASSIFYING
+                and any("constructor" in each for each in sections)
+            ):
+                yield "optimizer", "a built-in constructor of that name is another toolbox's"
             if optimizer.reasons:
                 yield "model", "the optimizer's constructor works on it"
 

@@ -64,7 +64,9 @@ class MmengineGeneration(Generation):
         if tests:
             return
         if optimizer := section(values, "optim_wrapper", "optimizer"):
-            keys = tuple(f"optim_wrapper.{key}" for key in ("optimizer", "constructor", "paramwise_cfg"))
+            keys = tuple(
+                f"optim_wrapper.{key}" for key in ("optimizer", "constructor", "paramwise_cfg", "paramwise_options")
+            )
             yield Unit("optimizer", keys[0], "optimizer", optimizer, str(optimizer.get("type")), keys)
         if types := [str(item.get("type")) for _, item in items_at(values, "param_scheduler")]:
             key = "param_scheduler"

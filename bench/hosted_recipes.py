@@ -1,0 +1,157 @@
+"""Trains two iterations of a seeded sample of the recipes that `python -m hookline check` accepts, and evaluates them.
+
+    with_peer mmengine bench/hosted_recipes.py dense.jsonl.gz 'mmdet-3*' --count 20
+
+The models, optimizers and hooks are as written, but for pretrained weights. The images are generated, and small for
+detectors. Recipes for other kinds of annotation than labels, masks and boxes are left out.
+"""
+
+import argparse
+import fnmatch
+import gzip
+import importlib
+import json
+import math
+import multiprocessing
+import os
+import random
+import re
+import sys
+import tempfile
+from pathlib import Path
+
+import torch
+from generated_data import CLASSES, IS_NEWER, Json, dicts_in, files_of, replace, without_pretrained, write_data
+
+from hookline.__main__ import main as hookline
+from hookline._upstream.compat import prepare_imports
+
+OTHER_DATA = re.compile(
+    r"Panoptic|LoadProposals|Track|MOT|ReID|Crowd|Ground|GLIP|Caption|VQA|Retrieval|InShop|MultiLabel|MultiTask|Depth|"
+    r"OpenImages|DIORMeta|Dali|OCR|Pose|Face|Video|NuScenes|DetSource|SegSource|Biomedical|Npy|bert|CLIP'|unsup|'Albu"
+)
+SIDES = (192, 256)
+
+
+def on_generated_data(dataset: Json, toolbox: str, data: Path, split: str, classes: int) -> Json:
+    inner = dataset.get("dataset") or next(iter(dataset.get("datasets", ())), None)
+    if inner:
+        inner = on_generated_data(inner, toolbox, data, split, classes)
+        return dataset | {"dataset": inner} if dataset["type"] == "MultiImageMixDataset" else inner
+    own = files_of(toolbox, data, split)
+    if dataset["type"] == "ClsDataset":
+        own["data_source"].update(type="ClsSourceImageList", list_file=f"{data}/{split}.txt")
+    if toolbox in ("mmdet", "mmseg"):
+        names = [*CLASSES, *map(str, range(max(classes - 2, toolbox == "mmseg")))]
+        replace(own, classes=names, palette=[[0, 0, 0]] * len(names))
+        own |= {"data_prefix": own["data_prefix"] | {"seg": f"{data}/masks"}} if toolbox == "mmdet" and IS_NEWER else {}
+        own |= {"seg_prefix": f"{data}/masks"} if toolbox == "mmdet" and not IS_NEWER else {}
+    kept = ("type", "num_views", "pipelines", "pipeline") if toolbox == "easycv" else ("pipeline", "test_mode")
+    own |= {key: dataset[key] for key in kept if key in dataset}
+    steps = own.get("pipeline", [])
+    if toolbox != "easycv" and not steps[0]["type"].startswith("Load"):
+        steps[:0] = [{"type": "LoadImageFromFile"}, {"type": "Resize", "scale" if IS_NEWER else "size": [32, 32]}]
+    return own
+
+
+def shortened(config: Json, toolbox: str, data: Path) -> Json:
+    without_pretrained(config["model"])
+    if toolbox == "easycv":
+        config["model"]["pretrained"] = False
+    counts = [each["num_classes"] for each in dicts_in(config["model"]) if each.get("num_classes")]
+    for split in "train", "val":
+        owner, key = (config.get(f"{split}_dataloader"), "dataset") if IS_NEWER else (config["data"], split)
+        if owner and key in owner:
+            given = owner[key][0] if isinstance(owner[key], list) else owner[key]
+            owner[key] = on_generated_data(given, toolbox, data, split, max(counts, default=2))
+    if toolbox == "mmdet":
+        for step in dicts_in([config.get(key) for key in ("data", "train_dataloader", "val_dataloader")]):
+            for key in (
+                step.keys() & {"scale", "scales", "img_scale"}
+                if "Resize" in step.get("type", "") or "Aug" in step.get("type", "")
+                else ()
+            ):
+                if (
+                    isinstance(step[key], list)
+                    and max(map(max, step[key]) if isinstance(step[key][0], list) else step[key]) > 700
+                ):
+                    step[key] = [[320, 256]] * 2 if isinstance(step[key][0], list) else [320, 256]
+    loaders = [config.get(key) for key in ("train_dataloader", "val_dataloader", "data")]
+    replace(loaders, samples_per_gpu=lambda size: min(size, 2), imgs_per_gpu=2, batch_size=lambda size: min(size, 2))
+    replace(loaders, workers_per_gpu=0, num_workers=0, use_repeated_augment_sampler=False, reduce_zero_label=False)
+    if IS_NEWER:
+        config["train_cfg"] = {"by_epoch": False, "max_iters": 2, "val_interval": 2}
+        config["default_hooks"] |= {"checkpoint": None, "logger": {"type": "LoggerHook", "interval": 1}}
+        metrics: Json = {"mmdet": {"type": "CocoMetric"}, "mmseg": {"type": "IoUMetric"}}
+        config["val_evaluator"] = metrics.get(toolbox, {"type": "Accuracy"})
+        config["param_scheduler"] = {"type": "ConstantLR", "factor": 1e-3, "by_epoch": False, "end": 10}
+    else:
+        config |= {"runner": {"type": "IterBasedRunner", "max_iters": 2}, "total_epochs": None, "sampler": None}
+        config |= {"checkpoint_config": None, "checkpoint_sync_export": False, "log_config": {"interval": 1}}
+        config["lr_config"] = {"policy": "fixed", "warmup": "constant", "warmup_iters": 10, "warmup_ratio": 1e-3}
+        if "eval_pipelines" in config and "val" in config["data"]:
+            config["eval_pipelines"] = [{"data": config["data"]["val"], "evaluators": [{"type": "ClsEvaluator"}]}]
+            config["eval_config"] = {"interval": 2}
+        elif toolbox != "easycv":
+            config["evaluation"] = {"interval": 2} | ({"pre_eval": True} if toolbox == "mmseg" else {})
+    return config | {"load_from": None, "resume_from": None, "seed": 0}
+
+
+def run(words: list[str], log: Path) -> int:
+    """In a fork, which has the imports already."""
+
+    def in_fork() -> None:
+        with log.open("w", buffering=1) as file:
+            os.dup2(file.fileno(), 1)
+            os.dup2(file.fileno(), 2)
+            sys.argv = ["hookline", *words]
+            os._exit(hookline())
+
+    fork = multiprocessing.get_context("fork").Process(target=in_fork)
+    fork.start()
+    fork.join()
+    return fork.exitcode or 0
+
+
+def fault_of(config: Json, toolbox: str, scratch: Path) -> str | None:
+    """An empty one if the recipe is not accepted."""
+    file, log = scratch / "recipe.json", scratch / "output"
+    file.write_text(json.dumps(config))
+    if run(["check", str(file)], log) != 0:
+        return ""
+    with tempfile.TemporaryDirectory(dir=scratch) as folder:
+        file.write_text(json.dumps(shortened(config, toolbox, scratch / "data")))
+        if status := run(["train", str(file), "--work-dir", folder], log):
+            return f"status {status}: {log.read_text().splitlines()[-1][:300]}"
+        lines = [json.loads(line) for line in next(Path(folder).glob("*.log.json")).read_text().splitlines()]
+    losses = [line["loss"] for line in lines if line.get("mode") == "train"]
+    return None if len(losses) == 2 and all(map(math.isfinite, losses)) else f"its losses are {losses}"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("corpus", help='lines of {"project", "path", "config"}, gzipped')
+    parser.add_argument("project", help="a pattern that matches one toolbox's")
+    parser.add_argument("--count", type=int, default=20)
+    options = parser.parse_args()
+    with gzip.open(options.corpus, "rt") as lines:
+        recipes = [each for each in map(json.loads, lines) if fnmatch.fnmatch(each["project"], options.project)]
+    toolbox = recipes[0]["project"].partition("-")[0]
+    torch.set_num_threads(1)  # A fork cannot use its parent's threads.
+    prepare_imports()
+    for part in "models", "datasets", "apis":
+        importlib.import_module(f"{toolbox}.{part}")
+    random.Random(0).shuffle(recipes)
+    faults: list[str | None] = []
+    with tempfile.TemporaryDirectory() as scratch:
+        write_data(Path(scratch, "data"), SIDES)
+        for recipe in (each for each in recipes if not OTHER_DATA.search(repr(each["config"]))):
+            if len(faults) < options.count and (fault := fault_of(recipe["config"], toolbox, Path(scratch))) != "":
+                faults.append(fault)
+                print(f"{recipe['path']}: {fault or 'sound'}", flush=True)
+    print(f"{faults.count(None)} of {len(faults)} are sound")
+    return any(faults)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
