@@ -32,7 +32,7 @@ def hosted_in(report):
 
 def plain_recipe(data):
     """All of it is built in, and nothing in it is random but the first weights."""
-    config = small_recipe("project", data, reseeds=False, workers=0)
+    config = small_recipe("project", data, reseeds=False)
     for key in "custom_imports", "custom_hooks":
         del config[key]
     config["model"]["head"] = {"type": "LinearClsHead", "in_channels": 64, "num_classes": 2, "topk": (1,)}

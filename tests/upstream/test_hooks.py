@@ -21,6 +21,7 @@ RECORDER = """
                 setattr(self, event, functools.partial(self.record, event))
 
     def record(self, event, runner, batch_idx=None, data_batch=None, outputs=None, metrics=None):
+        metrics = {name: round(float(score), 2) for name, score in (metrics or {}).items()}
         seen = [event, runner.epoch, runner.iter, runner.max_epochs, batch_idx, metrics, sorted(data_batch or ())]
         if event == "after_train_iter":
             optimizer = runner.optim_wrapper if outputs else runner.optimizer

@@ -48,7 +48,7 @@ def _kind_at(unit: Unit, key: str) -> str | None:
 
 def options_of(factory: Any) -> set[str] | None:
     """None if it takes any. A decorator may rename some."""
-    function = factory.__init__ if isinstance(factory, type) else factory
+    function = inspect.getattr_static(factory, "__init__") if isinstance(factory, type) else factory
     if hasattr(function, "__wrapped__") or not inspect.isfunction(function):
         return None
     parameters = inspect.signature(function).parameters

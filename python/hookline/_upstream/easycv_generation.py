@@ -10,6 +10,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
+from torch._C._distributed_c10d import HashStore
 from torch.overrides import TorchFunctionMode
 
 from hookline._upstream.mmcv_generation import OF_EVAL_HOOK, WHEN, MmcvGeneration
@@ -110,7 +111,7 @@ class EasycvGeneration(MmcvGeneration):
 
     def set_up(self) -> MmcvRunner:
         if self.hosts("model") and not dist.is_initialized():  # Its self-supervised models need a job.
-            dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+            dist.init_process_group("gloo", store=HashStore(), rank=0, world_size=1)
             self.cleanup.callback(dist.destroy_process_group)
         return super().set_up()
 

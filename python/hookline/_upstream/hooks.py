@@ -36,6 +36,7 @@ def _marks(generation: Generation) -> list[Any]:
 
 
 def _members(part: Any) -> Iterator[Any]:
+    yield part
     for value in getattr(part, "__dict__", {}).values():
         yield value
         if isinstance(value, list) and len(value) < 100:
@@ -54,9 +55,9 @@ class HostedHook(Hook):
 
     def __init__(self, generation: Generation, hook: Any, priority: str | int | None) -> None:
         self.hook, self._generation, self._view = hook, generation, generation.view
-        priority = getattr(hook, "priority", "NORMAL") if priority is None else priority
-        hook.priority = self.priority = getattr(priority, "value", priority)
-        self._uses_model = "model" in names_used_by(type(hook))
+        chosen: Any = getattr(hook, "priority", "NORMAL") if priority is None else priority
+        hook.priority = self.priority = getattr(chosen, "value", chosen)
+        self._uses_model = "model" in names_used_by(hook.__class__)
         self._is_sharded = False
         model = generation.model.module if generation.model else None
         self.state = HookState(hook, model, self.overrides("before_save_checkpoint"))

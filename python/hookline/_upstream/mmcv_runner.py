@@ -42,7 +42,7 @@ def wrapped(module: nn.Module) -> nn.Module:
     class Wrapper(MMDataParallel):  # type: ignore[misc]
         def __init__(self) -> None:
             nn.Module.__init__(self)
-            self.module, self.device_ids = module, []
+            self.module, self.device_ids = module, list[int]()
 
         def forward(self, *arguments: Any, **keywords: Any) -> Any:
             device = next(module.parameters()).device
@@ -51,7 +51,7 @@ def wrapped(module: nn.Module) -> nn.Module:
         def eval(self) -> nn.Module:
             return self.train(False) if module.training else self
 
-    return Wrapper()  # type: ignore[no-any-return]
+    return Wrapper()
 
 
 class MmcvRunner(RunnerView):

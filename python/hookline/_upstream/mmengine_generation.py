@@ -182,7 +182,7 @@ class MmengineGeneration(Generation):
         return dataset
 
     def loader_options(self, name: str) -> Values:
-        given = next((unit.config for unit in self.units if unit.name == name), {})
+        given: Values = next((unit.config for unit in self.units if unit.name == name), {})
         options = LOADER_DEFAULTS.get(self.package, {}) | given
         return options | {"persistent_workers": bool(options.get("persistent_workers") and options.get("num_workers"))}
 
@@ -213,7 +213,7 @@ class MmengineGeneration(Generation):
 
     def build_hook(self, unit: Unit, options: Any) -> Any:
         hook = self._registry("hook").build(options)
-        if "log_processor" in names_used_by(type(hook)) and not self.hosts("IterTimerHook"):
+        if "log_processor" in names_used_by(hook.__class__) and not self.hosts("IterTimerHook"):
             self.view.register_hook(self.find("hook", "IterTimerHook")())
         return hook
 

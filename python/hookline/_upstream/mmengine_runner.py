@@ -229,7 +229,7 @@ class MmengineRunner(RunnerView):
     def _reads_scalars(self) -> bool:
         """They cost a wait for the GPU in each iteration."""
         names = {"message_hub", "MessageHub", "log_processor"}
-        return any(names_used_by(type(hosted.hook)) & names for hosted in self._generation.hooks)
+        return any(names_used_by(hosted.hook.__class__) & names for hosted in self._generation.hooks)
 
     def dispatch(self, hosted: HostedHook, event: str) -> None:
         runner = self._runner

@@ -98,6 +98,7 @@ class _BuiltinLoader:
 class RunnerView:
     METHODS_FOR: ClassVar[dict[str, tuple[str, ...]]]
     """The methods of a hook that each of our events may call."""
+    hook_class: type
 
     def __init__(self, generation: Generation, hook_class: type, logger: logging.Logger) -> None:
         self._generation, self._runner, self.hook_class, self.logger = generation, generation.runner, hook_class, logger
