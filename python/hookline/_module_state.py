@@ -138,13 +138,15 @@ class ModuleState:
                 if before := self._attributes.get((path, name)):
                     before.forget_contents()  # A module that had this value already must go on saving it.
             if isinstance(owner, nn.Module):
-                self._load_module(owner, state, device)
+                self._load_module(path, owner, state, device)
 
-    def _load_module(self, part: nn.Module, state: dict[str, Any], device: torch.device) -> None:
+    def _load_module(self, path: str, part: nn.Module, state: dict[str, Any], device: torch.device) -> None:
         # The engine then fills them.
         for name, (shape, dtype) in state.get("reassigned_buffers", {}).items():
             buffer = part._buffers.get(name)
             is_alike = buffer is not None and (buffer.shape, buffer.dtype) == (shape, dtype)
+            if is_alike and (path, name) not in self._buffers:  # A hook has just added it, and may hold on to it.
+                continue
             part._buffers[name] = (
                 buffer.clone() if buffer is not None and is_alike else torch.zeros(shape, dtype=dtype, device=device)
             )
