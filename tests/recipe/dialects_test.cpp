@@ -52,6 +52,22 @@ TEST_F(Dialects, BothEvaluateWhenAskedAndAgree) {
   EXPECT_EQ(evaluations(small_recipe({val}), "", false).size(), 0);
 }
 
+TEST_F(Dialects, TheIntervalOfEvaluationsMayChange) {
+  std::vector<int64_t> epochs;
+  train(small_recipe({concat("data.val=", kRagged), "runner.max_epochs=9", "evaluation.interval=2",
+                      "evaluation.val_begin=3", "evaluation.dynamic_intervals=[[5, 3], [8, 1]]"}),
+        [&](Runner& runner) {
+          runner.on(Event::after_val_epoch, 50, [&](Runner& now) { epochs.push_back(now.epoch() + 1); });
+        });
+  EXPECT_THAT(epochs, ElementsAre(4, 6, 8, 9));
+}
+
+TEST_F(Dialects, HostingIsRefusedWithoutPython) {
+  EXPECT_NO_THROW(train(small_recipe({"hosted.model=false"})));
+  EXPECT_THAT([] { train(small_recipe({"hosted.model=true"})); },
+              testing::ThrowsMessage<ConfigError>(testing::HasSubstr("python -m hookline")));
+}
+
 TEST_F(Dialects, MmcvsHooksAreOursUnderOtherNames) {
   const auto result = [](const Strings& options) { return train(small_recipe(options)); };
   const std::string ours = R"(optimizer_config={"type": "AMPFP16OptimizerHook", "loss_scale": 512})";
