@@ -38,7 +38,8 @@ void count_mapped_files(int change) {
   action.sa_sigaction = on_bus_error;
   action.sa_flags = SA_SIGINFO;
   if (count == 0) sigaction(SIGBUS, &action, &earlier_bus_action);
-  if ((count += change) == 0) sigaction(SIGBUS, &earlier_bus_action, nullptr);
+  count += change;
+  if (count == 0) sigaction(SIGBUS, &earlier_bus_action, nullptr);
 }
 
 bool exchange_slot(MappedFile* from, MappedFile* to) {

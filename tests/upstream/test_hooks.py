@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 import runs
+from generated_data import replace
 from runs import hookline, largest_difference, log_lines, weights_in
 from small_recipes import IS_NEWER, small_recipe, write_recipe
 from test_choice import TOOLBOX, plain_recipe
@@ -147,3 +148,18 @@ def test_pictures_and_numbers_reach_the_visualizers_backends(data):
     [scalars] = Path("w").glob("*/vis_data/scalars.json")
     assert '"loss_cls"' in scalars.read_text()
     assert '"coco/bbox_mAP"' in scalars.read_text()
+
+
+def test_an_option_of_a_step_that_changes_within_an_epoch_is_resumed(data):
+    loader = "train_dataloader" if IS_NEWER else "data_loader"
+    body = f"""
+    def before_train_iter(self, runner, **_):
+        if runner.iter == 5:
+            runner.{loader}.dataset.pipeline.transforms[1].interpolation = "nearest"
+"""
+    config = plain_recipe(data)
+    replace(config, num_workers=0, workers_per_gpu=0)
+    recipe = with_hook(config, body)
+    hookline("train", recipe, "--work-dir", "whole", "--seed", 3)
+    hookline("train", recipe, "--work-dir", "resumed", "--resume-from", "whole/epoch_2.pth")
+    assert largest_difference(weights_in("whole"), weights_in("resumed")) == 0

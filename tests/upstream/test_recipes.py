@@ -79,3 +79,43 @@ def test_it_trains_with_amp_from_json_and_predicts(name, data):
     assert {each["class"] for each in found["top"]} <= {"none", "red", "green"}
     assert all(("box" in each) == (SHIPPED[name][0] == "mmdet") for each in found["top"])
     assert found["top"]
+
+
+@pytest.mark.skipif(IS_NEWER, reason="mmengine has no workflow")
+def test_a_val_phase_has_trainings_pipeline(data):
+    runs.import_toolbox("mmdet")
+    recipe = write_recipe(small_recipe("retinanet", data) | {"workflow": [("train", 1), ("val", 1)]}, "recipe.py")
+    hookline("train", recipe, "--work-dir", "ours")
+    assert len([scores for scores in scores_in("ours") if "loss_cls_val" in scores]) == 3
+
+
+def test_a_constructors_groups_are_upstreams_and_resume_from_its_checkpoint(data):
+    runs.import_toolbox("mmseg")
+    config = small_recipe("fcn", data)
+    arch = {"depths": [1, 1, 1, 1], "channels": [8, 16, 32, 64]}
+    owner = SHIPPED["convnext"][0]
+    config["model"]["backbone"] = {
+        "type": f"{owner}.ConvNeXt",
+        "arch": arch,
+        "out_indices": [0, 1, 2, 3],
+        "gap_before_final_norm": False,
+    }
+    config["custom_imports"] = {"imports": [f"{owner}.models"]}
+    (config["optim_wrapper"] if IS_NEWER else config["optimizer"]).update(
+        constructor="LearningRateDecayOptimizerConstructor",
+        paramwise_cfg={"decay_rate": 0.5, "decay_type": "stage_wise", "num_layers": 6},
+    )
+    runs.train_upstream("mmseg", recipe := write_recipe(config, "recipe.py"), "theirs")
+    hookline("train", recipe, "--work-dir", "ours", "--seed", 3)
+    assert largest_difference(weights_in("ours"), weights_in("theirs")) < 1e-4
+    assert "starts afresh" not in hookline(
+        "train", recipe, "--work-dir", "continued", "--resume-from", "theirs/iter_5.pth"
+    )
+
+
+def test_an_option_that_upstream_refuses_is_traced_to_its_file_and_key(data):
+    runs.import_toolbox("mmseg")
+    recipe = write_recipe(small_recipe("fcn", data), "recipe.py")
+    log = hookline("train", recipe, "--cfg-options", "model.decode_head.chanels=2", status=2)
+    assert "recipe.py: model: mmseg cannot build it" in log.splitlines()[-1]
+    assert "chanels" in log.splitlines()[-1]

@@ -20,6 +20,7 @@ from hookline._optimizer import OptimizerAdapter
 from hookline._order import Draw
 from hookline._passes import draw_base_seed, keeping_random_state, length_of
 from hookline._upstream.checks import options_of
+from hookline._upstream.data_state import DataState
 from hookline._upstream.units import Unit, Values
 
 if TYPE_CHECKING:
@@ -182,5 +183,6 @@ class HostedDataset:
         generation.host.add_loader(loader)
         if self._unit.is_for_training:
             generation.train_loader, generation.is_endless = loader, is_endless
+            generation.data_state = DataState(self._dataset)
             return loader
         return ValLoader(loader, generation, ValPass(self._unit, self._dataset))

@@ -7,6 +7,7 @@ import functools
 import importlib
 import inspect
 import sys
+import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack
@@ -18,10 +19,12 @@ from torch.utils.data import DataLoader
 
 from hookline._data import Loader
 from hookline._upstream.components import ConstructedOptimizer, HostedDataset, HostedModel, ValPass
+from hookline._upstream.data_state import DataState
 from hookline._upstream.hooks import Bookkeeper, HostedHook
 from hookline._upstream.toolbox import CLASSIFYING
 from hookline._upstream.tuples import with_tuples
 from hookline._upstream.units import Kind, Unit, Values, section
+from hookline.errors import ConfigError
 from hookline.registry import Entry
 
 if TYPE_CHECKING:
@@ -61,6 +64,7 @@ class Generation(ABC):
         self.model: HostedModel | None = None
         self.loaders: dict[str, DataLoader[Any]] = {}
         self.train_loader: Loader | None = None
+        self.data_state: DataState | None = None
         self.hooks: list[HostedHook] = []
         self.val_pass: ValPass | None = None
         self.meta: Values = {}
@@ -101,10 +105,21 @@ class Generation(ABC):
         def build_in_run(options: Values) -> Any:
             if kind not in ("metric", "optimizer"):  # `check` builds those, and they wait until they are used.
                 self.begin()
-            return build(options)
+            with self.blaming(unit) if kind in ("model", "hook") else contextlib.nullcontext():
+                return build(options)
 
-        known[name] = Entry(build_in_run, takes_any=True)
+        known[name] = Entry(build_in_run, optional={"pipeline": None}, takes_any=True)
         return {"type": name}
+
+    @contextlib.contextmanager
+    def blaming(self, unit: Unit) -> Iterator[None]:
+        """Upstream's own errors name neither the file nor the key."""
+        try:
+            yield
+        except (TypeError, KeyError, AssertionError, OSError) as error:
+            traceback.print_exception(error)
+            place = f"{self.request['file'] or 'config'}: {unit.key}"
+            raise ConfigError(f"{place}: {self.package} cannot build it: {error}; correct its options") from error
 
     def model_entry(self, unit: Unit) -> Values:
         return self.add_entry("model", unit, lambda _: self.host.adopt_module(self._make_model()))

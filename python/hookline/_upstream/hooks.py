@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from hookline import _C
 from hookline._loader import MapLoader
-from hookline._passes import wrapped_parts
+from hookline._upstream.data_state import are_same
 from hookline._upstream.hook_state import HookState
 from hookline._upstream.source import names_used_by
 from hookline.hooks import Hook
@@ -21,33 +21,11 @@ REPLAYS = "hook_replays"
 EPOCH_EVENTS = ("before_train_epoch", "after_train_epoch")
 
 
-def _data_parts(loader: Any) -> Iterator[Any]:
-    for part in wrapped_parts(loader.dataset) if loader else ():
-        pipeline = getattr(part, "pipeline", ())
-        steps = getattr(pipeline, "transforms", pipeline)
-        yield from (part, *(steps if isinstance(steps, list) else ()))
-
-
-def _marks(generation: Generation) -> list[Any]:
-    """They differ once an attribute of the training data, or a part of the model, has been replaced."""
-    marks = [value for part in _data_parts(generation.loaders.get("train_dataloader")) for value in _members(part)]
+def _structure(generation: Generation) -> list[Any]:
+    """It differs once a part of the training data or of the model has been replaced."""
     modules = generation.model.module.modules() if generation.model else ()
-    return marks + [value for part in modules for value in (part, *filter(callable, vars(part).values()))]
-
-
-def _members(part: Any) -> Iterator[Any]:
-    yield part
-    for value in getattr(part, "__dict__", {}).values():
-        yield value
-        if isinstance(value, list) and len(value) < 100:
-            yield from value
-
-
-def _are_same(before: list[Any], after: list[Any]) -> bool:
-    return len(before) == len(after) and all(
-        one is other or (isinstance(one, int | float | str) and type(one) is type(other) and one == other)
-        for one, other in zip(before, after, strict=True)
-    )
+    of_model = [value for part in modules for value in (part, *filter(callable, vars(part).values()))]
+    return of_model + (generation.data_state.structure() if generation.data_state else [])
 
 
 class HostedHook(Hook):
@@ -84,16 +62,14 @@ class HostedHook(Hook):
     def dispatch(self, event: str) -> None:
         if event not in EPOCH_EVENTS:
             return self._view.dispatch(self, event)
-        generation, loader = self._generation, self._generation.loaders.get("train_dataloader")
-        before = _marks(generation)
-        if loader:  # Hooks clear it to restart persistent workers.
-            vars(loader)["_iterator"] = iter(())
+        generation, data = self._generation, self._generation.data_state
+        before, options = _structure(generation), data and data.changed_options()
         self._view.dispatch(self, event)
-        is_restarted = loader is not None and vars(loader).pop("_iterator", None) is None
-        if loader:
-            vars(loader)["_iterator"] = None
-        if is_restarted or not _are_same(before, _marks(generation)):
+        is_replaced = not are_same(before, _structure(generation))
+        if is_replaced:
             self._view.note_replay([generation.hooks.index(self), type(self.hook).__name__, event])
+        if data and (is_replaced or options != data.changed_options()):
+            data.remember()
             if isinstance(generation.train_loader, MapLoader):
                 generation.train_loader.restart_workers()
 
@@ -139,10 +115,8 @@ class Bookkeeper(Hook):
             if index < len(hooks) and type(hooks[index].hook).__name__ == name:
                 with view.at_position(epoch, iteration):
                     hooks[index].dispatch(event)
-        loader = self._generation.loaders.get("train_dataloader")
-        for part in _data_parts(loader):
-            if any("cache" in name and type(value) is list for name, value in getattr(part, "__dict__", {}).items()):
-                _C.log_warning(f"{type(part).__name__} keeps a cache of samples, so this resume is not exact")
+        if self._generation.data_state:
+            self._generation.data_state.warn_of_caches()
 
     def before_run(self, runner: Runner) -> None:
         self._view.keep_up("before_run")
@@ -182,8 +156,15 @@ class Bookkeeper(Hook):
         self._view.keep_up("before_save_checkpoint")
 
     def state_dict(self) -> Mapping[str, Any]:
-        return {"has_drawn": self._generation.has_drawn, "runner": self._view.state_dict()}
+        data = self._generation.data_state if self._generation.hooks else None
+        return {
+            "has_drawn": self._generation.has_drawn,
+            "runner": self._view.state_dict(),
+            "data": data and data.save(),
+        }
 
     def load_state_dict(self, state: Any) -> None:
         self._generation.has_drawn = state["has_drawn"]
         self._view.load_state_dict(state["runner"])
+        if state["data"] and self._generation.data_state:
+            self._generation.data_state.load(state["data"])

@@ -200,6 +200,8 @@ class MmengineGeneration(Generation):
 
     def attach(self, epoch_length: int) -> None:
         self.epoch_length = epoch_length
+        for each in self.evaluators:
+            _ = each.evaluator  # Now, and not after the first epoch, if it is to fail.
         if self._schedulers:
             self._schedulers.build()
         super().attach(epoch_length)

@@ -29,7 +29,8 @@ class HostedEvaluator:
 
         generation = self._generation
         generation.begin()
-        evaluator = Runner.build_evaluator(None, generation.config_of(self._unit.config))
+        with generation.blaming(self._unit):
+            evaluator = Runner.build_evaluator(None, generation.config_of(self._unit.config))
         loader = generation.loaders.get("val_dataloader")
         evaluator.dataset_meta = getattr(loader.dataset, "metainfo", None) if loader else None
         return evaluator

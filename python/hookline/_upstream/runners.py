@@ -171,7 +171,7 @@ class RunnerView:
     def _loader(self, name: str) -> Any:
         loaders = self._generation.loaders
         length = self._generation.epoch_length if name == "train_dataloader" else self._runner.epoch_length
-        return loaders[name] if name in loaders else _BuiltinLoader(name, length)
+        return loaders[name] if name in loaders else _BuiltinLoader(name.replace("val_phase", "val_dataloader"), length)
 
     def data_batch_for(self, batch: Any) -> Any:
         """What the hooks have been given, and may have changed, is what the model gets."""
