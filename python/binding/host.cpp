@@ -91,6 +91,7 @@ class PythonHost final : public Host {
       : host_(host), runner_(host.attr("runner").cast<std::shared_ptr<RunnerRef>>()) {}
   PythonHost(const PythonHost&) = delete;
   PythonHost& operator=(const PythonHost&) = delete;
+  // NOLINTNEXTLINE(bugprone-exception-escape): only remembering can throw.
   ~PythonHost() override { runner_->detach(/*remembers=*/false); }
 
   void add_types(Registries& registries) override {

@@ -19,6 +19,7 @@ class Mirror : public Base {
     with_python([&] { module_->attr("train")(on); });
   }
 
+  // NOLINTNEXTLINE(bugprone-exception-escape): taking the GIL throws only before pybind11 is set up.
   bool is_training() const noexcept override {
     const py::gil_scoped_acquire gil;
     return py::getattr(*module_, "training", py::none()).ptr() == Py_True;
@@ -77,7 +78,8 @@ class DictWatcher {
     Py_ssize_t next = 0;
     for (const py::handle each : py::reinterpret_borrow<py::list>(*dicts_)) {
       for (const auto& [key, value] : py::reinterpret_borrow<py::dict>(each)) {
-        if (next == count || PyList_GET_ITEM(values_->ptr(), next++) != value.ptr()) return true;
+        if (next == count || PyList_GET_ITEM(values_->ptr(), next) != value.ptr()) return true;
+        ++next;
       }
     }
     return next != count;

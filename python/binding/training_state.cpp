@@ -141,6 +141,7 @@ void bind_optimizer(py::module_& module) {
                              [](const Self& self) {
                                refresh_options(self.get());
                                std::vector<Group> groups;
+                               groups.reserve(self.get().groups().size());
                                for (size_t index = 0; index < self.get().groups().size(); ++index)
                                  groups.emplace_back(self.runner(), [self, index](Runner& /*runner*/) -> ParamGroup& {
                                    return self.get().groups().at(index);
