@@ -36,6 +36,25 @@ def _has_gpu() -> bool:
     return bool(shutil.which("nvidia-smi")) and "GPU" in subprocess.getoutput("nvidia-smi -L")
 
 
+def _with_private_x11(folder: Path) -> dict[str, str]:
+    """The environment for auditwheel, which leaves libX11 to the system unless it has another name.
+
+    A server may have none, and Debian's OpenCV needs it through libGLX.
+    """
+    listed = subprocess.getoutput("PATH=$PATH:/sbin ldconfig -p")
+    found = dict(re.findall(r"(lib(?:GLX\.so\.0|X11\.so\.6)) .*64.* => (.+)", listed))
+    if len(found) < 2:
+        return dict(os.environ)
+    folder.mkdir()
+    private = "libX11-private.so.6"
+    subprocess.run(
+        ["patchelf", "--set-soname", private, shutil.copy(found["libX11.so.6"], folder / private)], check=True
+    )
+    glx = shutil.copy(found["libGLX.so.0"], folder / "libGLX.so.0")
+    subprocess.run(["patchelf", "--replace-needed", "libX11.so.6", private, glx], check=True)
+    return {**os.environ, "LD_LIBRARY_PATH": os.pathsep.join(filter(None, [str(folder), os.getenv("LD_LIBRARY_PATH")]))}
+
+
 def build_wheel(
     wheel_directory: str, config_settings: dict[str, Any] | None = None, metadata_directory: str | None = None
 ) -> str:
@@ -58,7 +77,9 @@ def build_wheel(
             )
         repaired = Path(scratch, "repaired")
         repair = [sys.executable, "-m", "auditwheel", "repair", *(f"--exclude={name}" for name in OF_TORCH)]
-        subprocess.run([*repair, f"--wheel-dir={repaired}", bare], check=True)
+        subprocess.run(
+            [*repair, f"--wheel-dir={repaired}", bare], check=True, env=_with_private_x11(Path(scratch, "x11"))
+        )
         (wheel,) = repaired.iterdir()
         shutil.move(wheel, Path(wheel_directory, wheel.name))
         return wheel.name

@@ -27,7 +27,7 @@ for source in built/*.whl "git+file://$root"; do
   user/bin/pip install -q --no-compile "$source"
   # Every library but the C and C++ runtimes must come from the environment.
   if ldd user/lib/*/site-packages/hookline/_C*.so | grep -E '=> /(usr|lib)' |
-    grep -vE 'lib(c|m|dl|rt|z|pthread|resolv|gcc_s|stdc\+\+)\.so'; then die "the wheel needs these of the system"; fi
+    grep -vE 'lib(c|m|dl|rt|z|pthread|resolv|util|gcc_s|stdc\+\+)\.so'; then die "the wheel needs these of the system"; fi
   env -i user/bin/python example.py | grep -E 'accuracy_top-1: (9[0-9]|100)\.'
   env -i user/bin/hookline check "$root/configs/lenet5_fashion_mnist.json"
   env -i user/bin/hookline-export --help >/dev/null
