@@ -20,6 +20,8 @@ install_peers() {
   rm -rf "$peers"
   "$conda_tool" create -q -y -p "$peers" --override-channels -c conda-forge "${torch[@]}"
   "$peers/bin/pip" install -q "${common[@]}"
+  # If MMPreTrain finds this record, it imports its multimodal models, which fail on transformers 4.57.
+  rm -r "$(site_packages "$peers")"/pycocotools-*.dist-info
   # Both generations have a package called mmcv, so each gets a folder of its own.
   "$peers/bin/pip" install -q --no-deps --no-build-isolation --target "$peers/mmcv" "${older[@]}"
   "$peers/bin/pip" install -q --no-deps --target "$peers/mmengine" "${newer[@]}"
