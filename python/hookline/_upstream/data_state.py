@@ -23,7 +23,7 @@ class DataState:
     def __init__(self, dataset: Any) -> None:
         self._dataset = dataset
         self._first: dict[tuple[int, str], tuple[Any, str]] = {}
-        self._structure: list[Any] = []
+        self._known_parts: list[Any] = []
         self.remember()
 
     def _parts(self) -> Iterator[Any]:
@@ -42,7 +42,7 @@ class DataState:
 
     def remember(self) -> None:
         """After a change that a resume makes again."""
-        self._structure = self.structure()
+        self._known_parts = list(self._parts())
         for _, part, name, value in self._attributes():
             if _is_option(value):
                 self._first.setdefault((id(part), name), (part, repr(value)))  # The part keeps its id taken.
@@ -55,7 +55,9 @@ class DataState:
         ]
 
     def save(self) -> dict[str, Any]:
-        return {"options": self.changed_options(), "is_whole": are_same(self._structure, self.structure())}
+        # Of the steps alone, since one may fill an attribute of its own when it is first called.
+        is_whole = are_same(self._known_parts, list(self._parts()))
+        return {"options": self.changed_options(), "is_whole": is_whole}
 
     def load(self, state: dict[str, Any]) -> None:
         parts = dict(enumerate(self._parts()))
