@@ -60,7 +60,11 @@ void require_written_answer() {
 
 /// For the command without Python, whose faults an installed toolbox may not have.
 void suggest_hosting(const std::vector<hookline::Finding>& faults) {
-  const auto is_unknown = [](const hookline::Finding& fault) { return fault.message.starts_with("unknown "); };
+  const auto is_unknown = [](const hookline::Finding& fault) {
+    const bool is_typo =
+        fault.message.starts_with("unknown option") && hookline::contains(fault.message, "did you mean");
+    return fault.message.starts_with("unknown ") && !is_typo;
+  };
   if (std::ranges::none_of(faults, is_unknown)) return;
   std::cerr << "note: to take what is unknown here from OpenMMLab's or EasyCV's packages, run this command as "
                "python -m hookline\n";
