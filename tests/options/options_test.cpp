@@ -149,7 +149,8 @@ TEST_F(Options, OfModelsAndTheirPartsHaveTheirEffects) {
 }
 
 TEST_F(Options, OfExportsHaveTheirEffects) {
-  ASSERT_TRUE(python_succeeds(concat("import sys; sys.path.insert(0, ", to_json((source_dir() / "python").string()), R"()
+  ASSERT_TRUE(
+      python_succeeds(concat("import sys; sys.path.insert(0, ", to_json((source_dir() / "python").string()), R"()
 from hookline_export import export
 class Scorer(torch.nn.Linear):
     def forward(self, inputs, labels):
