@@ -1,5 +1,5 @@
 """Trains a recipe through the Python package. After each iteration, a plain loop with a fused optimizer takes the same
-step on a module and a DataLoader of its own. It prints the milliseconds and the losses of both, a line for each step."""
+step on a module and a DataLoader of its own. It prints the milliseconds and the losses of both, a line a step."""
 
 import json
 import sys
