@@ -3,6 +3,7 @@
 #include <hookline/tools/cli/command.h>
 
 #include <algorithm>
+#include <array>
 #include <csignal>
 #include <cstring>
 #include <fcntl.h>
@@ -58,12 +59,15 @@ void require_written_answer() {
                                          "; send it to a file on a disk with free space"));
 }
 
+constexpr std::array kNeverHosted{"model_wrapper_cfg", "dist_params", "runner", "train_cfg", "checkpoint_config"};
+
 /// For the command without Python, whose faults an installed toolbox may not have.
 void suggest_hosting(const std::vector<hookline::Finding>& faults) {
   const auto is_unknown = [](const hookline::Finding& fault) {
     const bool is_typo =
         fault.message.starts_with("unknown option") && hookline::contains(fault.message, "did you mean");
-    return fault.message.starts_with("unknown ") && !is_typo;
+    const auto is_within = [&](const char* section) { return fault.key.starts_with(section); };
+    return fault.message.starts_with("unknown ") && !is_typo && std::ranges::none_of(kNeverHosted, is_within);
   };
   if (std::ranges::none_of(faults, is_unknown)) return;
   std::cerr << "note: to take what is unknown here from OpenMMLab's or EasyCV's packages, run this command as "
