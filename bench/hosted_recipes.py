@@ -82,7 +82,10 @@ def shortened(config: Json, toolbox: str, data: Path) -> Json:
     if IS_NEWER:
         config["train_cfg"] = {"by_epoch": False, "max_iters": 2, "val_interval": 2}
         config["default_hooks"] |= {"checkpoint": None, "logger": {"type": "LoggerHook", "interval": 1}}
-        metrics: Json = {"mmdet": {"type": "CocoMetric"}, "mmseg": {"type": "IoUMetric"}}
+        metrics: Json = {
+            "mmdet": {"type": "CocoMetric", "ann_file": f"{data}/val.json"},
+            "mmseg": {"type": "IoUMetric"},
+        }
         config["val_evaluator"] = metrics.get(toolbox, {"type": "Accuracy"})
         config["param_scheduler"] = {"type": "ConstantLR", "factor": 1e-3, "by_epoch": False, "end": 10}
     else:
