@@ -13,15 +13,14 @@ Json = dict[str, Any]
 
 IS_NEWER = importlib.util.find_spec("mmengine") is not None
 CLASSES = ("red", "green")
-COUNTS = {"train": 8, "val": 5}
 
 
-def write_data(folder: Path, sides: tuple[int, int] = (64, 80)) -> None:
+def write_data(folder: Path, sides: tuple[int, int] = (64, 80), val_images: int = 5) -> None:
     """`images/`, `masks/`, and for each split a list with labels, one without, one of stems, and COCO's JSON."""
     chance = np.random.default_rng(0)
     for name in "images", "masks":
         (folder / name).mkdir(parents=True)
-    for split, count in COUNTS.items():
+    for split, count in ("train", 8), ("val", val_images):
         images: list[Json] = []
         boxes: list[Json] = []
         for index in range(count):

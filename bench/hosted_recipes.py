@@ -3,7 +3,7 @@
     with_peer mmengine bench/hosted_recipes.py dense.jsonl.gz 'mmdet-3*' --count 20
 
 The models, optimizers and hooks are as written, but for pretrained weights. The images are generated, and small for
-detectors. Recipes for other kinds of annotation than labels, masks and boxes are left out.
+detectors and segmenters. Recipes for other kinds of annotation than labels, masks and boxes are left out.
 """
 
 import argparse
@@ -18,7 +18,9 @@ import random
 import re
 import sys
 import tempfile
+import textwrap
 from pathlib import Path
+from typing import Any
 
 import torch
 from generated_data import CLASSES, IS_NEWER, Json, dicts_in, files_of, replace, without_pretrained, write_data
@@ -31,6 +33,18 @@ OTHER_DATA = re.compile(
     r"OpenImages|DIORMeta|Dali|OCR|Pose|Face|Video|NuScenes|DetSource|SegSource|Biomedical|Npy|bert|CLIP'|unsup|'Albu"
 )
 SIDES = (192, 256)
+CROP = 64
+LOG_CONFIG = {"interval": 1, "hooks": [{"type": "TextLoggerHook", "by_epoch": False}]}
+
+
+def like(size: Any, side: int) -> Any:
+    return size and ([side] * len(size) if isinstance(size, list) else side)
+
+
+def smaller(scale: Any, sides: list[int]) -> Any:
+    if isinstance(scale, list) and isinstance(scale[0], list):
+        return [smaller(each, sides) for each in scale]
+    return sides if isinstance(scale, list) and max(scale) > 400 else scale
 
 
 def on_generated_data(dataset: Json, toolbox: str, data: Path, split: str, classes: int) -> Json:
@@ -43,6 +57,9 @@ def on_generated_data(dataset: Json, toolbox: str, data: Path, split: str, class
         own["data_source"].update(type="ClsSourceImageList", list_file=f"{data}/{split}.txt")
     if toolbox in ("mmdet", "mmseg"):
         names = [*CLASSES, *map(str, range(max(classes - 2, toolbox == "mmseg")))]
+        coco = json.loads((data / f"{split}.json").read_text())
+        coco["categories"] = [{"id": label + 1, "name": name} for label, name in enumerate(names)]
+        (data / f"{split}.json").write_text(json.dumps(coco))
         replace(own, classes=names, palette=[[0, 0, 0]] * len(names))
         own |= {"data_prefix": own["data_prefix"] | {"seg": f"{data}/masks"}} if toolbox == "mmdet" and IS_NEWER else {}
         own |= {"seg_prefix": f"{data}/masks"} if toolbox == "mmdet" and not IS_NEWER else {}
@@ -54,7 +71,7 @@ def on_generated_data(dataset: Json, toolbox: str, data: Path, split: str, class
     return own
 
 
-def shortened(config: Json, toolbox: str, data: Path) -> Json:
+def shortened(config: Json, toolbox: str, data: Path, iters: int = 2) -> Json:
     without_pretrained(config["model"])
     if toolbox == "easycv":
         config["model"]["pretrained"] = False
@@ -64,39 +81,37 @@ def shortened(config: Json, toolbox: str, data: Path) -> Json:
         if owner and key in owner:
             given = owner[key][0] if isinstance(owner[key], list) else owner[key]
             owner[key] = on_generated_data(given, toolbox, data, split, max(counts, default=2))
-    if toolbox == "mmdet":
-        for step in dicts_in([config.get(key) for key in ("data", "train_dataloader", "val_dataloader")]):
-            for key in (
-                step.keys() & {"scale", "scales", "img_scale"}
-                if "Resize" in step.get("type", "") or "Aug" in step.get("type", "")
-                else ()
-            ):
-                if (
-                    isinstance(step[key], list)
-                    and max(map(max, step[key]) if isinstance(step[key][0], list) else step[key]) > 700
-                ):
-                    step[key] = [[320, 256]] * 2 if isinstance(step[key][0], list) else [320, 256]
     loaders = [config.get(key) for key in ("train_dataloader", "val_dataloader", "data")]
+    if toolbox in ("mmdet", "mmseg"):
+        sides = [256, 192] if toolbox == "mmdet" else [CROP * 2, CROP]
+        for step in dicts_in(loaders):
+            if re.search("Resize|Aug", step.get("type", "")):
+                replace(step, **dict.fromkeys(("scale", "scales", "img_scale"), lambda given: smaller(given, sides)))
+    if toolbox == "mmseg":
+        sizes = dict.fromkeys(("crop_size", "size", "img_size"), lambda size: like(size, CROP))
+        replace([loaders, config["model"]], **sizes)
+        replace(config["model"].get("test_cfg"), stride=[CROP, CROP])
     replace(loaders, samples_per_gpu=lambda size: min(size, 2), imgs_per_gpu=2, batch_size=lambda size: min(size, 2))
-    replace(loaders, workers_per_gpu=0, num_workers=0, use_repeated_augment_sampler=False, reduce_zero_label=False)
+    replace(loaders, workers_per_gpu=0, num_workers=0, persistent_workers=False)
+    replace(loaders, use_repeated_augment_sampler=False, reduce_zero_label=False)
     if IS_NEWER:
-        config["train_cfg"] = {"by_epoch": False, "max_iters": 2, "val_interval": 2}
+        config["train_cfg"] = {"by_epoch": False, "max_iters": iters, "val_interval": iters}
         config["default_hooks"] |= {"checkpoint": None, "logger": {"type": "LoggerHook", "interval": 1}}
         metrics: Json = {
             "mmdet": {"type": "CocoMetric", "ann_file": f"{data}/val.json"},
             "mmseg": {"type": "IoUMetric"},
         }
         config["val_evaluator"] = metrics.get(toolbox, {"type": "Accuracy"})
-        config["param_scheduler"] = {"type": "ConstantLR", "factor": 1e-3, "by_epoch": False, "end": 10}
+        config["param_scheduler"] = {"type": "ConstantLR", "factor": 1e-3, "by_epoch": False, "end": 100}
     else:
-        config |= {"runner": {"type": "IterBasedRunner", "max_iters": 2}, "total_epochs": None, "sampler": None}
-        config |= {"checkpoint_config": None, "checkpoint_sync_export": False, "log_config": {"interval": 1}}
-        config["lr_config"] = {"policy": "fixed", "warmup": "constant", "warmup_iters": 10, "warmup_ratio": 1e-3}
+        config |= {"runner": {"type": "IterBasedRunner", "max_iters": iters}, "total_epochs": None, "sampler": None}
+        config |= {"checkpoint_config": None, "checkpoint_sync_export": False, "log_config": LOG_CONFIG}
+        config["lr_config"] = {"policy": "fixed", "warmup": "constant", "warmup_iters": 100, "warmup_ratio": 1e-3}
         if "eval_pipelines" in config and "val" in config["data"]:
             config["eval_pipelines"] = [{"data": config["data"]["val"], "evaluators": [{"type": "ClsEvaluator"}]}]
-            config["eval_config"] = {"interval": 2}
+            config["eval_config"] = {"interval": iters}
         elif toolbox != "easycv":
-            config["evaluation"] = {"interval": 2} | ({"pre_eval": True} if toolbox == "mmseg" else {})
+            config["evaluation"] = {"interval": iters} | ({"pre_eval": True} if toolbox == "mmseg" else {})
     return config | {"load_from": None, "resume_from": None, "seed": 0}
 
 
@@ -125,7 +140,7 @@ def fault_of(config: Json, toolbox: str, scratch: Path) -> str | None:
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
         file.write_text(json.dumps(shortened(config, toolbox, scratch / "data")))
         if status := run(["train", str(file), "--work-dir", folder], log):
-            return f"status {status}: {log.read_text().splitlines()[-1][:300]}"
+            return f"status {status}:\n" + textwrap.indent("\n".join(log.read_text().splitlines()[-12:]), "    ")
         lines = [json.loads(line) for line in next(Path(folder).glob("*.log.json")).read_text().splitlines()]
     losses = [line["loss"] for line in lines if line.get("mode") == "train"]
     return None if len(losses) == 2 and all(map(math.isfinite, losses)) else f"its losses are {losses}"
@@ -136,9 +151,11 @@ def main() -> int:
     parser.add_argument("corpus", help='lines of {"project", "path", "config"}, gzipped')
     parser.add_argument("project", help="a pattern that matches one toolbox's")
     parser.add_argument("--count", type=int, default=20)
+    parser.add_argument("--only", default="*", help="a pattern for the recipes' paths")
     options = parser.parse_args()
     with gzip.open(options.corpus, "rt") as lines:
         recipes = [each for each in map(json.loads, lines) if fnmatch.fnmatch(each["project"], options.project)]
+    recipes = [each for each in recipes if fnmatch.fnmatch(each["path"], options.only)]
     toolbox = recipes[0]["project"].partition("-")[0]
     torch.set_num_threads(1)  # A fork cannot use its parent's threads.
     prepare_imports()
@@ -147,7 +164,7 @@ def main() -> int:
     random.Random(0).shuffle(recipes)
     faults: list[str | None] = []
     with tempfile.TemporaryDirectory() as scratch:
-        write_data(Path(scratch, "data"), SIDES)
+        write_data(Path(scratch, "data"), SIDES, val_images=2)
         for recipe in (each for each in recipes if not OTHER_DATA.search(repr(each["config"]))):
             if len(faults) < options.count and (fault := fault_of(recipe["config"], toolbox, Path(scratch))) != "":
                 faults.append(fault)

@@ -31,6 +31,7 @@ class OnCpu(TorchFunctionMode):
 
 class EasycvGeneration(MmcvGeneration):
     label_key = "gt_labels"
+    _has_adapted = False
 
     def required_packages(self) -> list[str]:
         # Without the last, importing EasyCV runs pip.
@@ -85,7 +86,8 @@ class EasycvGeneration(MmcvGeneration):
 
     def import_packages(self) -> None:
         super().import_packages()
-        if self.toolbox and self.values.get("mmlab_modules"):
+        if self.toolbox and self.values.get("mmlab_modules") and not self._has_adapted:
+            self._has_adapted = True
             config = importlib.import_module("mmcv").Config(self.config_of(self.values))
             self.module("utils.mmlab_utils").dynamic_adapt_for_mmlab(config)
 
@@ -105,7 +107,9 @@ class EasycvGeneration(MmcvGeneration):
     def find(self, kind: str, name: str, scope: str | None = None) -> Any:
         if self.toolbox and kind == "optimizer":
             return getattr(self.module("core.optimizer"), name, None)
-        return super().find(kind, name, scope)
+        found = super().find(kind, name, scope)
+        is_borrowed = found is None and kind == "model" and self.values.get("mmlab_modules")
+        return super().find(kind, f"mmdet.{name}") if is_borrowed else found
 
     # Building.
 

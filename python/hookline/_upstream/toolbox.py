@@ -84,6 +84,8 @@ def find_toolbox(config: dict[str, Any], dialect: str) -> str | None:
     name = str(model.get("type"))
     if dialect == "mmengine" and (scope := config.get("default_scope") or model.get("_scope_")):
         return None if scope == "mmengine" else str(scope)
+    if config.get("mmlab_modules"):  # EasyCV then takes its model from MMDetection.
+        return "easycv"
     likely = [BY_PART[key] for key in model if key in BY_PART]
     if name == "ImageClassifier":
         likely.append("mmpretrain" if dialect == "mmengine" else "mmcls")
