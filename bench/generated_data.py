@@ -60,7 +60,7 @@ def replace(value: Any, **changes: Any) -> None:
 
 def without_pretrained(model: Json) -> None:
     for options in dicts_in(model):
-        if "Pretrained" in repr(options.get("init_cfg")):
+        if "checkpoint" in repr(options.get("init_cfg")):
             del options["init_cfg"]
         if options.get("pretrained"):
             options["pretrained"] = None

@@ -30,7 +30,8 @@ from hookline._upstream.compat import prepare_imports
 
 OTHER_DATA = re.compile(
     r"Panoptic|LoadProposals|Track|MOT|ReID|Crowd|Ground|GLIP|Caption|VQA|Retrieval|InShop|MultiLabel|MultiTask|Depth|"
-    r"OpenImages|DIORMeta|Dali|OCR|Pose|Face|Video|NuScenes|DetSource|SegSource|Biomedical|Npy|bert|CLIP'|unsup|'Albu"
+    r"OpenImages|DIORMeta|Dali|OCR|Pose|Face|Video|NuScenes|DetSource|SegSource|Biomedical|Npy|bert|CLIP'|unsup|'Albu|"
+    r"BenchMarkMLP"
 )
 SIDES = (192, 256)
 CROP = 64
@@ -73,6 +74,7 @@ def on_generated_data(dataset: Json, toolbox: str, data: Path, split: str, class
 
 def shortened(config: Json, toolbox: str, data: Path, iters: int = 2) -> Json:
     without_pretrained(config["model"])
+    replace(config["model"], norm_eval=False, teacher_ckpt=None)  # Untrained statistics would not normalise.
     if toolbox == "easycv":
         config["model"]["pretrained"] = False
     counts = [each["num_classes"] for each in dicts_in(config["model"]) if each.get("num_classes")]
@@ -98,7 +100,11 @@ def shortened(config: Json, toolbox: str, data: Path, iters: int = 2) -> Json:
         config["train_cfg"] = {"by_epoch": False, "max_iters": iters, "val_interval": iters}
         config["default_hooks"] |= {"checkpoint": None, "logger": {"type": "LoggerHook", "interval": 1}}
         metrics: Json = {
-            "mmdet": {"type": "CocoMetric", "ann_file": f"{data}/val.json"},
+            "mmdet": {
+                "type": "CocoMetric",
+                "ann_file": f"{data}/val.json",
+                "metric": "proposal_fast" if config["model"]["type"] == "RPN" else "bbox",
+            },
             "mmseg": {"type": "IoUMetric"},
         }
         config["val_evaluator"] = metrics.get(toolbox, {"type": "Accuracy"})
@@ -112,6 +118,7 @@ def shortened(config: Json, toolbox: str, data: Path, iters: int = 2) -> Json:
             config["eval_config"] = {"interval": iters}
         elif toolbox != "easycv":
             config["evaluation"] = {"interval": iters} | ({"pre_eval": True} if toolbox == "mmseg" else {})
+            config["evaluation"] |= {"metric": "proposal_fast"} if config["model"]["type"] == "RPN" else {}
     return config | {"load_from": None, "resume_from": None, "seed": 0}
 
 

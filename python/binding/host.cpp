@@ -71,11 +71,8 @@ auto without_origin(std::shared_ptr<T> (*wrap)(const py::object&)) {
 Substitution to_substitution(const Value& given) {
   Substitution result{.settings = given.at("settings").dict(),
                       .follows_toolbox = given.at("follows_toolbox").boolean()};
-  for (const auto& [list, kind] :
-       {std::pair{"unsupported", Finding::Kind::unsupported}, {"ignored", Finding::Kind::ignored}}) {
-    for (const Value& pair : given.at(list).list())
-      result.findings.push_back({.key = pair.list().at(0).text(), .message = pair.list().at(1).text(), .kind = kind});
-  }
+  for (const Value& pair : given.at("unsupported").list())
+    result.findings.push_back({.key = pair.list().at(0).text(), .message = pair.list().at(1).text()});
   for (const Value& each : given.at("components").list()) {
     const Config entry = Config::from(each);
     result.components.push_back({entry.get<std::string>("key"), entry.get<std::string>("type"),

@@ -31,6 +31,11 @@ MAX_BYTES = 8 << 20
 MAX_FILES = 256
 # Recipes import these only to name their classes. Nothing of them is run, even if they are installed.
 NAMED_ONLY = re.compile(r"(mm[a-z0-9]+|easycv|torch|torchvision)(\.|$)")
+# The classes that mmcv registers under other names.
+REGISTERED_AS = {"BatchNorm1d": "BN1d", "BatchNorm2d": "BN", "BatchNorm3d": "BN3d", "SyncBatchNorm": "SyncBN"}
+REGISTERED_AS |= {"InstanceNorm1d": "IN1d", "InstanceNorm2d": "IN", "InstanceNorm3d": "IN3d", "GroupNorm": "GN"}
+REGISTERED_AS |= {"LayerNorm": "LN", "LayerNorm2d": "LN2d", "ConvWS2d": "ConvWS", "ConvAWS2d": "ConvAWS"}
+REGISTERED_AS |= {"DeformConv2dPack": "DCN", "ModulatedDeformConv2dPack": "DCNv2"}
 
 Values = dict[str, Any]
 Keys = tuple[str, ...]
@@ -45,7 +50,7 @@ class Section(dict[str, Any]):
 
     def __getattr__(self, key: str) -> Any:
         if key not in self:
-            raise AttributeError(f"the bases have no {key!r} here; they have {', '.join(self)}")
+            raise AttributeError(f"the bases have no {key!r} here; they have {', '.join(map(str, self))}")
         return self[key]
 
     def __setattr__(self, key: str, value: Any) -> None:
@@ -66,7 +71,7 @@ class Section(dict[str, Any]):
 
 
 class Name:
-    """Stands for something that was imported from a framework. It is written out as a `type` would be."""
+    """Stands for a framework's member, or for a class that is only named as a `type`. It is not imported."""
 
     def __init__(self, path: str) -> None:
         self.path = path
@@ -185,6 +190,26 @@ def import_or_name(name: str, scope: Any = None, _locals: Any = None, members: A
     if level == 0 and NAMED_ONLY.match(name):
         return Name(name if members else name.split(".")[0])
     return builtins.__import__(name, scope, None, members, level)
+
+
+def named_as_types(tree: ast.AST) -> set[str]:
+    """The variables that are used as `type=...`, and in no other way."""
+    as_types = [node.value for node in ast.walk(tree) if isinstance(node, ast.keyword) and node.arg == "type"]
+    uses = [node for node in ast.walk(tree) if isinstance(node, ast.Name)]
+    return {use.id for use in uses} - {use.id for use in uses if use not in as_types}
+
+
+def imported_types(statement: ast.stmt, types_named: set[str]) -> Values:
+    """Empty unless it is an import of nothing else."""
+    if not isinstance(statement, ast.ImportFrom) or statement.level > 0:
+        return {}
+    names = {alias.asname or alias.name: Name(f"{statement.module}.{alias.name}") for alias in statement.names}
+    return (
+        names
+        if names.keys() <= types_named
+        and all(alias.name[0].isupper() and not alias.name.isupper() for alias in statement.names)
+        else {}
+    )
 
 
 def is_read_base(node: ast.With) -> bool:
@@ -379,11 +404,14 @@ class Loader:
             "__file__": str(file),
             "__name__": file.stem,
         }
-        base = Section()
+        base, types_named = Section(), named_as_types(tree)
         # One statement at a time, so that `_base_` stands for the bases' values from the line after it is set.
         for statement in tree.body:
             if isinstance(statement, ast.With) and is_read_base(statement):
                 self.import_bases(statement, scope, file)
+                continue
+            if classes := imported_types(statement, types_named):
+                scope.update(classes)
                 continue
             exec(compile(ast.Module([statement], []), str(file), "exec"), scope)
             self.history.add_statement(statement, file)
@@ -410,7 +438,9 @@ def to_plain(value: Any, path: str) -> Any:
     if isinstance(value, (set, frozenset)):
         return to_plain(sorted(value, key=repr), path)
     if isinstance(value, Name):
-        return value.path.rpartition(".")[2]
+        name = value.path.rpartition(".")[2]
+        # mmengine imports any other class by its path.
+        return REGISTERED_AS.get(name, name) if NAMED_ONLY.match(value.path) else value.path
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if hasattr(value, "tolist"):

@@ -62,7 +62,7 @@ def _restore_numpy_aliases(mmcv: ModuleType) -> None:
 
 
 def _leave_out_multimodal_models(dependency: ModuleType) -> None:
-    """MMPreTrain imports them with all others, and fails if transformers has moved what they need."""
+    """A toolbox imports them with all others, and fails if transformers has moved what they need."""
     if dependency.WITH_MULTIMODAL:
         helpers = importlib.import_module("transformers.modeling_utils")
         vars(dependency)["WITH_MULTIMODAL"] = hasattr(helpers, "apply_chunking_to_forward")
@@ -87,6 +87,7 @@ def _amend_mmcv(mmcv: ModuleType) -> None:
 AFTER_IMPORT = {
     "mmcv": _amend_mmcv,
     "mmpretrain.utils.dependency": _leave_out_multimodal_models,
+    "mmaction.utils.dependency": _leave_out_multimodal_models,
 }
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+import torch.nn.functional as F
 from torch import Tensor, nn
 from torch._C._distributed_c10d import HashStore
 from torch.overrides import TorchFunctionMode
@@ -24,6 +25,10 @@ class OnCpu(TorchFunctionMode):
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if function is Tensor.cuda:
             return args[0]
+        if function is Tensor.to and isinstance(args[-1], str | torch.device) and str(args[-1]).startswith("cuda"):
+            args = (*args[:-1], "cpu")
+        if function is F.binary_cross_entropy_with_logits:  # Its focal loss for a CPU has integer targets.
+            args = (args[0], args[1].to(args[0].dtype), *args[2:])
         if kwargs and str(kwargs.get("device")).startswith("cuda"):
             kwargs = kwargs | {"device": "cpu"}
         return function(*args, **(kwargs or {}))

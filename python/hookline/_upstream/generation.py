@@ -6,6 +6,7 @@ import contextlib
 import functools
 import importlib
 import inspect
+import re
 import sys
 import traceback
 from abc import ABC, abstractmethod
@@ -267,6 +268,11 @@ class Generation(ABC):
 
     # A classifier's parts mix with built-in ones, whose batches are "inputs" and "labels" and whose results are scores.
 
+    def mixes_with_builtin_parts(self) -> bool:
+        """Only for one label an image, and images of one size."""
+        parts = repr([unit.config for unit in self.units if unit.kind in ("model", "loader", "metric")])
+        return self.toolbox in CLASSIFYING and not re.search("MultiLabel|Regression|pseudo_collate", parts)
+
     @functools.cached_property
     def has_builtin_consumer(self) -> bool:
         is_builtin = (not unit.reasons for unit in self.units if unit.kind in ("model", "metric"))
@@ -299,4 +305,4 @@ class Generation(ABC):
             return batch
         if "upstream" in batch:
             return batch["upstream"].batch
-        return self.from_fields(batch) if batch.keys() <= {"inputs", "labels"} else batch
+        return self.from_fields(batch) if batch.keys() <= {"inputs", "labels", "dataset_index"} else batch

@@ -34,9 +34,10 @@ BATCH_SIZES = ("imgs_per_gpu", "videos_per_gpu", "samples_per_gpu")
 SCRIPT_DEFAULTS: dict[str, tuple[Values, Values]] = {
     "mmseg": ({"drop_last": True}, {"samples_per_gpu": 1}),
     "mmdet": ({}, {"samples_per_gpu": 1, "persistent_workers": False}),
+    "mmpose": ({}, {"samples_per_gpu": 1}),
     "easycv": ({"drop_last": True}, {"persistent_workers": False, "use_repeated_augment_sampler": False}),
 }
-MODEL_BUILDERS = ("classifier", "segmentor", "detector", "posenet", "algorithm", "model")
+MODEL_BUILDERS = ("model", "classifier", "segmentor", "detector", "posenet", "algorithm")
 MODULES_OF = {
     "model": ("models", "models.builder"),
     "dataset": ("datasets", "datasets.builder"),

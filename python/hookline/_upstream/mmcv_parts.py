@@ -49,7 +49,7 @@ def _joined(parts: list[Any]) -> Any:
 
 
 class DatasetMetric:
-    """`dataset.evaluate`, on rank 0, with the results of all ranks in the dataset's order."""
+    """`dataset.evaluate`, on rank 0, with the results of all ranks in the order of their first samples."""
 
     def __init__(self, generation: MmcvGeneration, unit: Unit) -> None:
         self._generation, self._unit = generation, unit

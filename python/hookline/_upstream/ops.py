@@ -63,6 +63,7 @@ def roi_align_backward(grad: Tensor, rois: Tensor, _y: Tensor, _x: Tensor, grad_
 
 # Deformable convolution. The two versions spell the same geometry differently.
 
+FAR = 3e4
 GEOMETRY_V1 = ("dH", "dW", "padH", "padW", "dilationH", "dilationW", "group", "deformable_group")
 GEOMETRY_V2 = ("stride_h", "stride_w", "pad_h", "pad_w", "dilation_h", "dilation_w", "group", "deformable_group")
 
@@ -74,7 +75,7 @@ def _deform_arguments(
     tensors = (
         features,
         weight,
-        offset,
+        offset.nan_to_num(FAR).clamp(-FAR, FAR),  # The kernels index by it, and crash once a run has diverged.
         features.new_zeros(len(features), 1) if mask is None else mask,
         bias if bias is not None and has_bias else weight.new_zeros(len(weight)),
     )

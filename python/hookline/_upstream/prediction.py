@@ -55,12 +55,19 @@ def _found_in(results: Any) -> Iterator[Found]:
 
 def predict(generation: Generation, file: str, meta: dict[str, Any]) -> list[dict[str, Any]]:
     assert generation.model
-    names = meta.get("CLASSES") or (meta.get("dataset_meta") or {}).get("classes") or ()
+    names = (
+        meta.get("CLASSES") or (meta.get("dataset_meta") or {}).get("classes") or generation.values.get("CLASSES") or ()
+    )
     generation.model.module.eval()
     try:
         batch = generation.batch_for_image(file)
     except Exception as error:
-        raise Error(f"{file}: the test pipeline failed on it ({error!r}); check that it is an image") from error
+        remedy = (
+            "it needs more than an image, so use the toolbox's inference API"
+            if isinstance(error, KeyError)
+            else "check that it is an image"
+        )
+        raise Error(f"{file}: the test pipeline failed on it ({error!r}); {remedy}") from error
     with torch.no_grad():
         generation.model.predictions(batch, True)
     return [

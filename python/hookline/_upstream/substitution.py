@@ -14,7 +14,7 @@ from hookline._upstream.generation import Generation, Request
 from hookline._upstream.mmcv_generation import MmcvGeneration
 from hookline._upstream.mmengine_generation import MmengineGeneration
 from hookline._upstream.source import is_the_users, names_used_by
-from hookline._upstream.toolbox import CLASSIFYING, find_toolbox, is_installed, pip_line
+from hookline._upstream.toolbox import find_toolbox, is_installed, pip_line
 from hookline._upstream.units import Unit, Values, typed_dicts, without_scopes
 from hookline.registry import REGISTRIES
 
@@ -38,7 +38,6 @@ class Component(TypedDict):
 class Substitution:
     settings: Values = field(default_factory=dict)
     unsupported: list[Fault] = field(default_factory=list)
-    ignored: list[Fault] = field(default_factory=list)
     components: list[Component] = field(default_factory=list)
     follows_toolbox: bool = False
 
@@ -112,7 +111,11 @@ class Choice:
             self._pull(name, reason)
         if generation.request["predicts"] and generation.hosts("loader"):
             self._pull("model", "it predicts with a hosted pipeline")
-        if generation.hosts("model") and (generation.toolbox not in CLASSIFYING or generation.request["predicts"]):
+        mixes = generation.mixes_with_builtin_parts()
+        for kind in () if mixes or not generation.toolbox else ("loader", "metric", "hook"):
+            if generation.hosts(kind):
+                self._pull("model", f"a hosted {kind} takes upstream's batches")
+        if generation.hosts("model") and (not mixes or generation.request["predicts"]):
             for kind in "loader", "metric":
                 self._pull(kind, "the model is hosted")
 
