@@ -7,6 +7,7 @@
 #include <hookline/core/batch.h>
 #include <hookline/core/field_role.h>
 #include <hookline/core/random.h>
+#include <hookline/core/value.h>
 
 namespace hookline {
 
@@ -27,6 +28,10 @@ class HOOKLINE_API Dataset {
   virtual std::vector<std::string> class_names() const { return {}; }
   /// Throws an Error that says where a label is not below `classes`, if it can tell without loading the samples.
   virtual void check_labels(int64_t /*classes*/) const {}
+  /// The classes that a sample has, for ClassBalancedDataset. The default loads the sample for its "labels".
+  virtual std::vector<int64_t> sample_classes(int64_t index) const;
+  /// Red, green and blue of each class, if it has masks. Checkpoints keep them for overlays.
+  virtual List class_palette() const { return {}; }
 };
 
 /// One step of a dataset's `pipeline`. Several threads call `apply` at once.

@@ -18,6 +18,9 @@ class HOOKLINE_API Metric {
 
   /// The scores of all that was added since the last call.
   virtual Scalars finish() = 0;
+
+  /// A recipe calls it once the dataset has been read. There may be none.
+  virtual void set_class_names(const std::vector<std::string>& /*names*/) {}
 };
 
 /// A metric that sums up each rank's samples on that rank. The ranks exchange their states once per evaluation, and no

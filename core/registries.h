@@ -11,6 +11,8 @@ class Backbone;
 class BatchSampler;
 class CollateFn;
 class Dataset;
+class DecodeHead;
+class DecodeLoss;
 class Grouping;
 class Head;
 class Hook;
@@ -33,10 +35,10 @@ struct Registries {
 
   template <class Visitor>
   void for_each(const Visitor& visit) const {
-    [&](const auto&... registry) {
-      (visit(registry), ...);
-    }(hooks, runners, models, backbones, necks, heads, losses, metrics, datasets, transforms, samplers, batch_samplers,
-      collate_fns, optimizers, groupings, schedules, momentum_schedules, param_schedulers);
+    [&](const auto&... registry) { (visit(registry), ...); }(
+        hooks, runners, models, backbones, necks, heads, losses, decode_heads, decode_losses, metrics, datasets,
+        transforms, samplers, batch_samplers, collate_fns, optimizers, groupings, schedules, momentum_schedules,
+        param_schedulers);
   }
 
   RegistryContext context{this};
@@ -61,6 +63,9 @@ struct Registries {
   /// A `momentum_config`'s `policy`.
   Registry<Schedule> momentum_schedules{"momentum_schedule", context};
   Registry<ParamScheduler> param_schedulers{"param_scheduler", context};
+  /// A segmentor's `decode_head` or `auxiliary_head`, and its `loss_decode`.
+  Registry<DecodeHead> decode_heads{"decode_head", context};
+  Registry<DecodeLoss> decode_losses{"decode_loss", context};
 };
 
 }  // namespace hookline

@@ -20,6 +20,13 @@ using Builder = std::function<std::shared_ptr<T>()>;
 /// Pass Replace::yes to take over a name that is registered already.
 enum class Replace : bool { no, yes };
 
+/// Who has registered the built-in types.
+inline constexpr std::string_view kBuiltinOrigin = "hookline itself";
+
+/// Whether every release has had a built-in type of this name. A plugin may be older than any other, and so replaces
+/// it.
+HOOKLINE_API bool is_reserved_type(std::string_view name);
+
 /// What the registries of one set share.
 struct RegistryContext {
   const Registries* all = nullptr;
@@ -49,7 +56,8 @@ class Registry {
   }
 
   void add(const std::string& name, Parser parser, Replace replace = Replace::no) {
-    if (const Entry* earlier = entries_.find(name); earlier != nullptr && replace == Replace::no) {
+    const bool may_replace = replace == Replace::yes || (is_builtin(name) && !is_reserved_type(name));
+    if (const Entry* earlier = entries_.find(name); earlier != nullptr && !may_replace) {
       throw ConfigError(concat("the ", kind_, " ", in_quotes(name), " is registered twice: by ", earlier->origin,
                                " and by ", context_->origin,
                                "; rename one, or pass hookline::Replace::yes to replace the first"));
@@ -74,6 +82,7 @@ class Registry {
 
   const std::string& kind() const { return kind_; }
   bool contains(std::string_view name) const { return entries_.contains(name); }
+  bool is_builtin(std::string_view name) const { return contains(name) && entries_.at(name).origin == kBuiltinOrigin; }
   std::vector<std::string> names() const { return entries_.keys(); }
 
   /// The options that a type asks for, one a line, found by running its parser on a probe.

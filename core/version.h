@@ -7,7 +7,7 @@
 #define HOOKLINE_VERSION "0.1.0"
 
 /// Changes whenever a plugin must be rebuilt: a public class changes its layout or its virtual functions.
-#define HOOKLINE_ABI "3"
+#define HOOKLINE_ABI "4"
 
 namespace hookline {
 

@@ -87,7 +87,7 @@ void add_runner(Registry<RunLength>& runners, const char* name, const char* key,
 
 std::unique_ptr<Registries> builtin_registries() {
   auto registries = std::make_unique<Registries>();
-  const std::string outsider = std::exchange(registries->context.origin, "hookline itself");
+  const std::string outsider = std::exchange(registries->context.origin, kBuiltinOrigin);
   add_hooks(registries->hooks);
   add_runner(registries->runners, "EpochBasedRunner", "max_epochs", true);
   add_runner(registries->runners, "IterBasedRunner", "max_iters", false);

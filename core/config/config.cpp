@@ -2,12 +2,16 @@
 
 #include <algorithm>
 #include <charconv>
+#include <utility>
 
 #include <hookline/core/config/node.h>
+#include <hookline/core/config/unread.h>
 #include <hookline/core/json.h>
 
 namespace hookline {
 namespace {
+
+thread_local UnreadKeyHandler::Handler unread_key_handler;
 
 void mark_read(ConfigNode& node) {
   node.is_read = true;
@@ -21,6 +25,9 @@ bool is_integer(const std::string& text) {
 }
 
 }  // namespace
+
+UnreadKeyHandler::UnreadKeyHandler(Handler handler) : outer_(std::exchange(unread_key_handler, std::move(handler))) {}
+UnreadKeyHandler::~UnreadKeyHandler() { unread_key_handler = std::move(outer_); }
 
 ConfigNode::Ptr ConfigNode::from(const Value& value, const Origin& origin, const std::string& path) {
   auto node = std::make_shared<ConfigNode>();
@@ -194,8 +201,13 @@ void Config::reject_unread(std::string_view owner) const {
       std::vector<std::string> known = node_->asked->keys();
       std::erase(known, key);
       const Config unknown(child);
-      unknown.attempt(
-          [&, &name = key] { unknown.fail(concat("unknown option of ", owner, "; ", suggest(name, known))); });
+      unknown.attempt([&, &name = key] {
+        const Value type = peek().get("type");
+        if (!unread_key_handler ||
+            !unread_key_handler(type.is(Value::Kind::text) ? type.text() : std::string(owner), *this, name))
+          unknown.fail(concat("unknown option of ", owner, "; ", suggest(name, known)));
+        mark_read(*unknown.node_);
+      });
     }
     Config(child).reject_unread(owner);
   }
