@@ -1,7 +1,10 @@
 #include <hookline/data/pipeline.h>
 
+#include <ranges>
+
 #include <opencv2/core.hpp>
 
+#include <hookline/core/shape_fields.h>
 #include <hookline/data/vision/annotation_tensors.h>
 #include <hookline/data/vision/picture_tensors.h>
 #include <hookline/data/vision/transforms/image_step.h>
@@ -48,6 +51,7 @@ Pipeline::Pipeline(const Config& dataset_config, const Registries& registries, c
           Step{transform, image_step_of(*transform), dynamic_cast<const AxesStep*>(transform.get()), config.where()});
       if (step.on_picture) {
         order.pass(*step.on_picture, config);
+        if (step.on_picture->traits().loads_annotations) first_annotated_step_ = steps_.size();
       } else if (step.on_axes != nullptr) {
         order.pass(*step.on_axes, config);
       } else {
@@ -55,6 +59,11 @@ Pipeline::Pipeline(const Config& dataset_config, const Registries& registries, c
       }
     });
   }
+}
+
+bool Pipeline::moves_annotations() const {
+  const auto may_move = [](const Step& step) { return step.on_picture && !step.on_picture->traits().loads; };
+  return !roles_.empty() && std::ranges::any_of(steps_ | std::views::drop(first_annotated_step_), may_move);
 }
 
 bool Pipeline::supports(FieldRole role) const {
@@ -78,6 +87,8 @@ void Pipeline::run(Sample& sample, std::optional<Picture>& picture, Random& rand
   const auto settle = [&] {
     if (std::exchange(is_annotated, false)) detach_annotations(*picture, roles_, sample);
     if (picture) sample.set("inputs", tensor_of(*picture, form));
+    if (at::Tensor* padding = picture && picture->padding() != cv::Size() ? sample.find(kPaddingField) : nullptr)
+      *padding = at::tensor({picture->padding().height, picture->padding().width}, at::kLong);
     picture.reset();
   };
   for (const Step& step : steps_) {
@@ -85,7 +96,8 @@ void Pipeline::run(Sample& sample, std::optional<Picture>& picture, Random& rand
       if (step.on_picture) {
         if (!picture) picture = picture_of(sample.at("inputs"), form);
         // Not before LoadImageFromFile, since comparing sizes may decode the image.
-        if (!roles_.empty() && !step.on_picture->traits().loads && !std::exchange(is_annotated, true))
+        const bool may_move = !step.on_picture->traits().loads && &step >= steps_.data() + first_annotated_step_;
+        if (!roles_.empty() && may_move && !std::exchange(is_annotated, true))
           attach_annotations(sample, roles_, *picture);
         (*step.on_picture)(*picture, random);
       } else if (step.on_axes != nullptr) {

@@ -23,6 +23,8 @@ class HOOKLINE_API Pipeline final : public Transform {
 
   bool empty() const { return steps_.empty(); }
 
+  /// Whether a step may move the fields that have roles. Those before a LoadAnnotations do not.
+  bool moves_annotations() const;
   void apply(Sample& sample, Random& random) const override;
   bool supports(FieldRole role) const override;
   /// For a sample whose "inputs" are still a file. They are decoded as late and as little as the steps allow.
@@ -42,6 +44,7 @@ class HOOKLINE_API Pipeline final : public Transform {
 
   std::vector<Step> steps_;
   FieldRoles roles_;
+  size_t first_annotated_step_ = 0;
 };
 
 }  // namespace hookline

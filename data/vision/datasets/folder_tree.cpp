@@ -101,6 +101,11 @@ fs::path find_in(const fs::path& folder, const std::string& name) {
   return folder / name;
 }
 
+void require_folder(const fs::path& folder) {
+  if (!fs::is_directory(folder))
+    throw Error(fs::absolute(folder / ".").parent_path().string() + " is no folder; correct the path");
+}
+
 bool is_file_in(const fs::path& folder, const std::string& name) {
   std::error_code ignored;
   return fs::is_regular_file(find_in(folder, name), ignored);

@@ -30,6 +30,7 @@ class FolderTree {
 /// `folder / name`, or the file that another system would have spelled so: Windows has backslashes, and macOS stores a
 /// letter and its accent apart.
 std::filesystem::path find_in(const std::filesystem::path& folder, const std::string& name);
+void require_folder(const std::filesystem::path& folder);
 bool is_file_in(const std::filesystem::path& folder, const std::string& name);
 
 }  // namespace hookline

@@ -5,19 +5,27 @@
 
 namespace hookline {
 
+int64_t read_max_pixels(const Config& dataset) {
+  constexpr int64_t kMostThatOpenCvTakes = 1 << 30;
+  const auto most = dataset.get<int64_t>("max_pixels", 200'000'000);
+  dataset.require(most >= 1 && most <= kMostThatOpenCvTakes, "max_pixels", "must be from 1 to 2^30");
+  return most;
+}
+
 ImageDataset::Options::Options(const Config& config, const Registries& registries)
     : pipeline(config, registries),
       extensions(config.get<std::vector<std::string>>(
           "extensions", {".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp"})),
-      max_pixels(config.get<int64_t>("max_pixels", 200'000'000)),
+      max_pixels(read_max_pixels(config)),
       skips_broken(config.get("skip_broken", false)),
-      is_for_testing(config.get("test_mode", false)) {
-  constexpr int64_t kMostThatOpenCvTakes = 1 << 30;
-  config.require(max_pixels >= 1 && max_pixels <= kMostThatOpenCvTakes, "max_pixels", "must be from 1 to 2^30");
-}
+      is_for_testing(config.get("test_mode", false)) {}
 
-ImageDataset::ImageDataset(Options options, ImageList images, std::vector<std::string> classes)
-    : options_(std::move(options)), images_(std::move(images)), classes_(std::move(classes)) {
+ImageDataset::ImageDataset(Options options, ImageList images, std::vector<std::string> classes,
+                           std::shared_ptr<TargetRows> targets)
+    : options_(std::move(options)),
+      images_(std::move(images)),
+      classes_(std::move(classes)),
+      targets_(std::move(targets)) {
   if (options_.skips_broken && options_.is_for_testing) drop_broken();
   // A wrong folder for the validation images should not come to light only after an epoch.
   if (!options_.skips_broken && size() > 0 && !std::filesystem::exists(images_.path(0)))
@@ -57,7 +65,8 @@ Sample ImageDataset::get(int64_t index, Random& random) const {
   constexpr int kMostReplacements = 100;
   for (int tries = 0; tries < kMostReplacements; ++tries, index = random.below(size())) {
     try {
-      Sample sample{{"inputs", {}}, {"labels", at::scalar_tensor(images_.label(index), at::kLong)}};
+      const int64_t label = images_.label(index);
+      Sample sample{{"inputs", {}}, {"labels", targets_ ? targets_->row(label) : at::scalar_tensor(label, at::kLong)}};
       options_.pipeline.apply(sample, open(index), random);
       return sample;
     } catch (const BrokenImage& fault) {
@@ -70,12 +79,19 @@ Sample ImageDataset::get(int64_t index, Random& random) const {
                      "; check the dataset's folder"));
 }
 
+std::vector<int64_t> ImageDataset::sample_classes(int64_t index) const {
+  return targets_ ? targets_->positive_columns(images_.label(index)) : std::vector{images_.label(index)};
+}
+
 void ImageDataset::check_labels(int64_t classes) const {
   for (int64_t index = 0; index < size(); ++index) {
-    if (images_.label(index) < classes) continue;
-    throw Error(concat(images_.describe(index), ": its label is ", images_.label(index), " and the model has ", classes,
-                       " classes; number the labels from 0, or raise num_classes"));
+    for (const int64_t label : sample_classes(index)) {
+      if (label < classes) continue;
+      throw Error(concat(images_.describe(index), ": its label is ", label, " and the model has ", classes,
+                         " classes; number the labels from 0, or raise num_classes"));
+    }
   }
+  if (targets_) targets_->widen(classes);
 }
 
 }  // namespace hookline

@@ -5,9 +5,12 @@
 
 #include <hookline/data/pipeline.h>
 #include <hookline/data/vision/datasets/image_list.h>
+#include <hookline/data/vision/datasets/target_rows.h>
 #include <hookline/data/vision/images/picture.h>
 
 namespace hookline {
+
+int64_t read_max_pixels(const Config& dataset);
 
 /// Image files, read and decoded one at a time.
 class ImageDataset final : public Dataset {
@@ -25,12 +28,16 @@ class ImageDataset final : public Dataset {
     bool is_for_testing;
   };
 
-  ImageDataset(Options options, ImageList images, std::vector<std::string> classes);
+  /// With `targets`, an image's label is the number of its row there.
+  ImageDataset(Options options, ImageList images, std::vector<std::string> classes,
+               std::shared_ptr<TargetRows> targets = nullptr);
 
   int64_t size() const override { return images_.size(); }
   Sample get(int64_t index, Random& random) const override;
   std::vector<std::string> class_names() const override { return classes_; }
+  /// It also gives multi-hot labels the model's width, as a list need not use the last classes.
   void check_labels(int64_t classes) const override;
+  std::vector<int64_t> sample_classes(int64_t index) const override;
 
   const ImageList& images() const { return images_; }
 
@@ -43,6 +50,7 @@ class ImageDataset final : public Dataset {
   Options options_;
   ImageList images_;
   std::vector<std::string> classes_;
+  std::shared_ptr<TargetRows> targets_;
   mutable std::mutex mutex_;
   mutable std::unordered_set<int64_t> broken_;
 };

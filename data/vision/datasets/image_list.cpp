@@ -13,10 +13,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-void require_folder(const fs::path& folder) {
-  if (!fs::is_directory(folder)) throw Error(fs::absolute(folder).string() + " is no folder; correct the path");
-}
-
 /// A file of "id value" lines, with each value's line.
 OrderedMap<std::pair<std::string, uint32_t>> read_by_id(const fs::path& file) {
   OrderedMap<std::pair<std::string, uint32_t>> values;
@@ -151,8 +147,8 @@ fs::path ImageList::path(int64_t index) const {
 
 std::string ImageList::describe(int64_t index) const {
   const fs::path& list_file = sources_[entries_[index].source].list_file;
-  return (list_file.empty() ? "" : concat(list_file.string(), ", line ", entries_[index].line, ": ")) +
-         path(index).string();
+  const std::string line = entries_[index].line > 0 ? concat(", line ", entries_[index].line) : "";
+  return (list_file.empty() ? "" : concat(list_file.string(), line, ": ")) + path(index).string();
 }
 
 }  // namespace hookline

@@ -24,6 +24,9 @@ class ImageList {
                const std::filesystem::path& splits, const std::filesystem::path& folder, bool is_test);
   /// Adds a file, or the images at any depth in a folder, with the label 0.
   void add_unlabelled(const std::filesystem::path& input, const std::vector<std::string>& extensions);
+  /// Says where the paths that are added next come from, and what they are relative to.
+  void add_source(const std::filesystem::path& list_file, const std::filesystem::path& folder);
+  void add(std::string_view path, int32_t label, uint32_t line = 0);
   /// Keeps those for which it holds.
   void keep(const std::vector<bool>& is_kept);
 
@@ -46,9 +49,6 @@ class ImageList {
     uint32_t line;
     int32_t label;
   };
-
-  void add_source(const std::filesystem::path& list_file, const std::filesystem::path& folder);
-  void add(std::string_view path, int32_t label, uint32_t line = 0);
 
   std::vector<Source> sources_;
   std::vector<Entry> entries_;

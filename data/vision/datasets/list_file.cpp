@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <set>
 
 #include <boost/spirit/home/x3.hpp>
 
@@ -107,6 +108,27 @@ std::string_view trimmed(std::string_view text) {
     }
   }
   return text;
+}
+
+bool ends_like_image(const std::string& path) {
+  static const std::set<std::string> endings{".jpg", ".jpeg", ".png",  ".ppm",  ".bmp",
+                                             ".pgm", ".tif",  ".tiff", ".webp", ".gif"};
+  return contains(path, ".") && endings.contains(to_lower(path.substr(path.rfind('.'))));
+}
+
+std::string span_of(const std::vector<std::string_view>& fields, size_t first, size_t last) {
+  return unquoted({fields[first].begin(), fields[last].end()});
+}
+
+std::string column_key(const std::string& name) {
+  std::string key = to_lower(name);
+  std::erase_if(key, [](char c) { return c == ' ' || c == '_' || c == '-'; });
+  return key;
+}
+
+bool is_index_name(const std::string& name) {
+  static const std::set<std::string> names{"index", "idx", "id", "unnamed:0", "no", "row"};
+  return names.contains(column_key(name));
 }
 
 bool is_empty_row(std::string_view line) { return line.find_first_not_of(" \t,;\"") == std::string_view::npos; }

@@ -40,6 +40,14 @@ std::vector<std::string_view> split_fields(std::string_view line, char delimiter
 /// What a field means: one in quotes loses them, and has each "" halved.
 std::string unquoted(std::string_view field);
 std::string_view trimmed(std::string_view text);
+bool ends_like_image(const std::string& path);
+/// The text from one field to another, for a value whose delimiters are not in quotes.
+std::string span_of(const std::vector<std::string_view>& fields, size_t first, size_t last);
+/// "Class ID" and "class_id" are "classid".
+std::string column_key(const std::string& name);
+/// Whether a column of this name numbers the rows.
+bool is_index_name(const std::string& name);
+
 /// Whether it has nothing but delimiters, as a spreadsheet writes an empty row.
 bool is_empty_row(std::string_view line);
 

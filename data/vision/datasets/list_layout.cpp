@@ -15,24 +15,6 @@ constexpr size_t kLinesTried = 32;
 constexpr size_t kLinesSampled = 1000;
 constexpr size_t kMostColumnsTried = 64;
 
-bool ends_like_image(const std::string& path) {
-  static const std::set<std::string> endings{".jpg", ".jpeg", ".png",  ".ppm",  ".bmp",
-                                             ".pgm", ".tif",  ".tiff", ".webp", ".gif"};
-  return contains(path, ".") && endings.contains(to_lower(path.substr(path.rfind('.'))));
-}
-
-/// The text from one field to another, for a value whose delimiters are not in quotes.
-std::string span_of(const std::vector<std::string_view>& fields, size_t first, size_t last) {
-  return unquoted({fields[first].begin(), fields[last].end()});
-}
-
-/// "Class ID" and "class_id" are "classid".
-std::string column_key(const std::string& name) {
-  std::string key = to_lower(name);
-  std::erase_if(key, [](char c) { return c == ' ' || c == '_' || c == '-'; });
-  return key;
-}
-
 /// The lower, the surer it is that a column of this name has the labels.
 std::optional<size_t> label_rank(const std::string& name) {
   static const std::vector<std::set<std::string>> ranks{
@@ -212,8 +194,7 @@ std::optional<ListLayout::Fields> ListLayout::read_fields(std::string_view line)
 
 size_t ListLayout::choose_label(const Fields& header, const std::vector<Fields>& rows) const {
   const auto is_index = [&](size_t column) {
-    static const std::set<std::string> names{"index", "idx", "id", "unnamed:0", "no", "row"};
-    if (!header.empty() && names.contains(column_key(header[column]))) return true;
+    if (!header.empty() && is_index_name(header[column])) return true;
     std::set<int32_t> numbers;
     for (const Fields& fields : rows) numbers.insert(whole_number(fields[column]).value_or(-1));
     return column < columns_.path && !numbers.contains(-1) && numbers.size() == rows.size();

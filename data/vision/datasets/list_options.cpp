@@ -15,7 +15,9 @@ std::function<std::vector<std::string>()> read_class_names(const Config& dataset
     for (const Config& name : config.get<std::vector<Config>>(key, {})) names.push_back(as_name(name));
     result = [names] { return names; };
   }
-  if (key == "classes") dataset.get_optional<Value>(key);  // A null has now been read.
+  if (key != "classes") return result;
+  // A null has now been read. As upstream, `classes` wins over those in `metainfo`.
+  if (dataset.get_optional<Value>(key) && dataset.has("metainfo")) dataset.section("metainfo").get_optional<Value>(key);
   return result;
 }
 

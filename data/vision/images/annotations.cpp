@@ -31,6 +31,16 @@ cv::Scalar fill_of(FieldRole role, double mask_fill) {
 
 }  // namespace
 
+cv::Mat warped(const cv::Mat& image, const cv::Mat& matrix, int interpolation, const cv::Scalar& fill) {
+  cv::Mat result;
+  if (matrix.rows == 2) {
+    cv::warpAffine(image, result, matrix, image.size(), interpolation, cv::BORDER_CONSTANT, fill);
+  } else {
+    cv::warpPerspective(image, result, matrix, image.size(), interpolation, cv::BORDER_CONSTANT, fill);
+  }
+  return result;
+}
+
 void Annotations::crop(cv::Rect region) {
   for (auto& [role, values] : items_)
     values = role == FieldRole::boxes ? moved_boxes(values, {1, 1}, -region.tl(), region.size()) : values(region);
@@ -80,11 +90,8 @@ void Annotations::flip(cv::Size size, int code) {
 void Annotations::warp(const cv::Mat& matrix, double mask_fill) {
   for (auto& [role, values] : items_) {
     if (role == FieldRole::boxes) throw Error("this step cannot move boxes; leave it out");
-    cv::Mat warped;
-    cv::warpAffine(values, warped, matrix, values.size(),
-                   role == FieldRole::mask ? cv::INTER_NEAREST : cv::INTER_LINEAR, cv::BORDER_CONSTANT,
-                   fill_of(role, mask_fill));
-    values = warped;
+    values = warped(values, matrix, role == FieldRole::mask ? cv::INTER_NEAREST : cv::INTER_LINEAR,
+                    fill_of(role, mask_fill));
   }
 }
 

@@ -107,6 +107,15 @@ cv::Mat map_levels(const cv::Mat& image, const std::function<double(double)>& fu
   return looked_up(image, table);
 }
 
+cv::Mat solarize(const cv::Mat& image, double threshold) {
+  return map_levels(image, [=](double level) { return level < threshold ? level : 255 - level; });
+}
+
+cv::Mat posterize(const cv::Mat& image, double bits) {
+  const int step = 256 >> static_cast<int>(std::clamp(std::ceil(bits), 0.0, 8.0));
+  return map_levels(image, [=](double level) { return level - std::fmod(level, step); });
+}
+
 cv::Mat scale_brightness(const cv::Mat& image, double factor, Backend backend) {
   return blend_with_level(image, 0, factor, backend);
 }
@@ -154,10 +163,14 @@ cv::Mat scale_saturation(const cv::Mat& image, double factor, Channels order, Ba
   return greys;
 }
 
-cv::Mat scale_sharpness(const cv::Mat& image, double factor) {
+cv::Mat scale_sharpness(const cv::Mat& image, double factor, Backend backend) {
   cv::Mat blurred;
   cv::filter2D(image, blurred, -1, cv::Matx33d(1, 1, 1, 1, 5, 1, 1, 1, 1) * (1.0 / 13), {-1, -1}, 0,
                cv::BORDER_REFLECT_101 + cv::BORDER_ISOLATED);
+  if (backend != Backend::cv2) {  // The others leave the outermost pixels as they are.
+    for (const int row : {0, image.rows - 1}) image.row(row).copyTo(blurred.row(row));
+    for (const int column : {0, image.cols - 1}) image.col(column).copyTo(blurred.col(column));
+  }
   return blend(image, blurred, factor, Backend::cv2);
 }
 

@@ -16,7 +16,7 @@ enum class Backend : uint8_t { cv2, pillow, torch };
 cv::Mat scale_brightness(const cv::Mat& image, double factor, Backend backend);
 cv::Mat scale_contrast(const cv::Mat& image, double factor, Channels order, Backend backend);
 cv::Mat scale_saturation(const cv::Mat& image, double factor, Channels order, Backend backend);
-cv::Mat scale_sharpness(const cv::Mat& image, double factor);
+cv::Mat scale_sharpness(const cv::Mat& image, double factor, Backend backend);
 /// By a fraction of the colour wheel.
 cv::Mat turn_hue(const cv::Mat& image, double fraction, Channels order, Backend backend);
 /// In one channel.
@@ -30,6 +30,11 @@ cv::Mat cut_to_bytes(const cv::Mat& floats);
 cv::Mat stretch_levels(const cv::Mat& image);
 /// Of bytes. Flattens each channel's histogram.
 cv::Mat equalize_levels(const cv::Mat& image);
+/// Inverts the levels from the threshold up.
+cv::Mat solarize(const cv::Mat& image, double threshold);
+/// Of bytes. Keeps so many of their highest bits.
+cv::Mat posterize(const cv::Mat& image, double bits);
+
 /// Each level becomes what the function gives for it. Bytes stay bytes.
 cv::Mat map_levels(const cv::Mat& image, const std::function<double(double)>& function);
 

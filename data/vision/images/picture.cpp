@@ -37,13 +37,15 @@ cv::Mat decode_with_opencv(std::string_view bytes, const Decoding& decoding) {
                     (decoding.obeys_exif ? 0 : cv::IMREAD_IGNORE_ORIENTATION);
   cv::Mat image;
   try {
-    image = imdecode({reinterpret_cast<const uint8_t*>(bytes.data()), static_cast<int>(bytes.size())}, flags);
+    image = imdecode({reinterpret_cast<const uint8_t*>(bytes.data()), static_cast<int>(bytes.size())},
+                     decoding.is_unchanged ? cv::IMREAD_UNCHANGED : flags);
   } catch (const cv::Exception& error) {
     if (error.code == cv::Error::StsNoMem) throw;
     throw BrokenImage("it is damaged, or larger than OpenCV decodes");
   }
   if (image.empty()) throw BrokenImage("it is damaged, cut short, or in a format that this OpenCV lacks");
-  if (decoding.channels == Channels::rgb) cv::cvtColor(image, image, cv::COLOR_BGR2RGB);
+  if (image.depth() != CV_8U) image.convertTo(image, CV_32F);
+  if (decoding.channels == Channels::rgb && !decoding.is_unchanged) cv::cvtColor(image, image, cv::COLOR_BGR2RGB);
   return image;
 }
 
@@ -65,7 +67,7 @@ void Picture::set_decoding(const Decoding& decoding) {
   decoding_ = decoding;
 }
 
-cv::Size Picture::size() { return is_encoded() && header_.is_jpeg && !is_turned() ? region_.size() : pixels().size(); }
+cv::Size Picture::size() { return is_encoded() && is_for_libjpeg() && !is_turned() ? region_.size() : pixels().size(); }
 
 void Picture::crop(cv::Rect region) {
   size();
@@ -84,8 +86,8 @@ void Picture::replace(cv::Mat pixels) {
 }
 
 cv::Mat Picture::decode() const {
-  cv::Mat image = header_.is_jpeg ? decode_jpeg(file_bytes_, region_, decoding_.channels)
-                                  : decode_with_opencv(file_bytes_, decoding_);
+  cv::Mat image = is_for_libjpeg() ? decode_jpeg(file_bytes_, region_, decoding_.channels)
+                                   : decode_with_opencv(file_bytes_, decoding_);
   if (is_turned()) image = turn_upright(image, header_.orientation);
   if (decoding_.to_float) image.convertTo(image, CV_32F);
   return image;

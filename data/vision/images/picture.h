@@ -14,6 +14,8 @@ struct Decoding {
   Channels channels = Channels::bgr;
   bool obeys_exif = true;
   bool to_float = false;
+  /// The file's own channels, alpha included. Deeper levels than bytes become floats.
+  bool is_unchanged = false;
 };
 
 /// An image on its way through a pipeline. One that comes from a file is decoded when its pixels are first needed, and
@@ -39,11 +41,15 @@ class Picture {
   /// A step that moves pixels, other than by `crop`, moves these too.
   Annotations& annotations() { return annotations_; }
 
+  /// What has been added to the right and below, and is no part of the image.
+  cv::Size& padding() { return padding_; }
+
   Levels levels() const;
   void widen_levels(Levels to) { levels_ = std::max(levels_, to); }
 
  private:
   bool is_encoded() const { return !file_bytes_.empty(); }
+  bool is_for_libjpeg() const { return header_.is_jpeg && !decoding_.is_unchanged; }
   bool is_turned() const { return decoding_.obeys_exif && header_.orientation != 1; }
   cv::Mat decode() const;
 
@@ -53,6 +59,7 @@ class Picture {
   ImageHeader header_;
   Decoding decoding_;
   cv::Rect region_;
+  cv::Size padding_;
   Annotations annotations_;
 };
 

@@ -6,6 +6,7 @@
 #include <opencv2/imgproc.hpp>
 
 #include <hookline/data/builtins.h>
+#include <hookline/data/vision/images/affine.h>
 #include <hookline/data/vision/images/colour.h>
 #include <hookline/data/vision/transforms/step_options.h>
 
@@ -65,9 +66,7 @@ Operation warp(const Config& config, const char* interpolation, std::function<cv
           matrix_for = std::move(matrix)](Picture& picture, double magnitude, Random& /*random*/) {
     const cv::Mat matrix = matrix_for(picture.size(), magnitude);
     picture.annotations().warp(matrix, mask_fill);
-    cv::Mat warped;
-    cv::warpAffine(picture.pixels(), warped, matrix, picture.size(), method, cv::BORDER_CONSTANT, colour);
-    return warped;
+    return warped(picture.pixels(), matrix, method, colour);
   };
 }
 
@@ -95,15 +94,10 @@ Operation read_translate(const Config& config) {
 }
 
 Operation read_rotate(const Config& config) {
-  const auto centre = config.get<std::vector<float>>("center", {});
-  config.require(centre.empty() || centre.size() == 2, "center", "must be [x, y]");
-  return warp(config, "nearest", [centre, scale = config.get("scale", 1.0)](cv::Size size, double degrees) {
-    const double x = centre.empty() ? (size.width - 1) / 2.0 : centre[0];
-    const double y = centre.empty() ? (size.height - 1) / 2.0 : centre[1];
-    const double cos = scale * std::cos(degrees * CV_PI / 180);
-    const double sin = scale * std::sin(degrees * CV_PI / 180);
-    return cv::Mat(cv::Matx23d(cos, -sin, x - cos * x + sin * y, sin, cos, y - sin * x - cos * y));  // Clockwise.
-  });
+  return warp(config, "nearest",
+              [centre = read_centre(config), scale = config.get("scale", 1.0)](cv::Size size, double degrees) {
+                return Affine{.degrees = degrees, .scale = scale}.around(centre.value_or(centre_of(size)));
+              });
 }
 
 Operation read_cutout(const Config& config) {
@@ -129,13 +123,27 @@ std::function<Operation(const Config&)> plain(const std::function<cv::Mat(const 
   };
 }
 
-cv::Mat solarize(const cv::Mat& image, double threshold) {
-  return map_levels(image, [=](double level) { return level < threshold ? level : 255 - level; });
+Operation read_sharpness(const Config& config) {
+  return [backend = read_backend(config)](Picture& picture, double by, Random& /*random*/) {
+    return scale_sharpness(picture.pixels(), 1 + by, backend);
+  };
 }
 
-cv::Mat posterize(const cv::Mat& image, double bits) {
-  const int step = 256 >> static_cast<int>(std::clamp(std::ceil(bits), 0.0, 8.0));
-  return map_levels(image, [=](double level) { return level - std::fmod(level, step); });
+/// Three box blurs along each axis, whose outer taps have a fraction of the weight (Gwosdek et al., 2011), as in
+/// Pillow.
+cv::Mat blur_as_pillow(const cv::Mat& image, double radius) {
+  constexpr int kPasses = 3;
+  const double variance = std::pow(std::min<double>(std::abs(radius), kLargestSide), 2) / kPasses;
+  const double whole = std::floor((std::sqrt(12 * variance + 1) - 1) / 2);
+  const double fraction =
+      (2 * whole + 1) * (whole * (whole + 1) - 3 * variance) / (6 * (variance - std::pow(whole + 1, 2)));
+  cv::Mat taps(1, 2 * static_cast<int>(whole) + 3, CV_32F, cv::Scalar(1));
+  taps.at<float>(0) = taps.at<float>(taps.cols - 1) = static_cast<float>(fraction);
+  taps /= cv::sum(taps)[0];
+  cv::Mat blurred = image.clone();
+  for (int pass = 0; pass < 2 * kPasses; ++pass)
+    cv::filter2D(blurred, blurred, -1, pass < kPasses ? taps : cv::Mat(taps.t()), {-1, -1}, 0, cv::BORDER_REPLICATE);
+  return blurred;
 }
 
 Operation read_solarize_add(const Config& config) {
@@ -163,12 +171,12 @@ void add_augment_ops(Registry<Transform>& registry) {
        plain([](Image image, double by) { return scale_contrast(image, 1 + by, Channels::bgr, Backend::cv2); })},
       {"ColorTransform", "magnitude", true, floats,
        plain([](Image image, double by) { return scale_saturation(image, 1 + by, Channels::bgr, Backend::cv2); })},
-      {"Sharpness", "magnitude", true, floats,
-       plain([](Image image, double by) { return scale_sharpness(image, 1 + by); })},
+      {"Sharpness", "magnitude", true, floats, read_sharpness},
       {"Shear", "magnitude", true, unknown, read_shear, /*warps=*/true},
       {"Translate", "magnitude", true, unknown, read_translate, /*warps=*/true},
       {"Rotate", "angle", true, unknown, read_rotate, /*warps=*/true},
-      {"Cutout", "shape", false, unknown, read_cutout}};
+      {"Cutout", "shape", false, unknown, read_cutout},
+      {"GaussianBlur", "radius", false, bytes, plain(blur_as_pillow)}};
   for (const OperationKind& kind : kinds)
     add_image_step(registry, kind.name, [kind](const Config& config) { return read_operation(config, kind); });
 }

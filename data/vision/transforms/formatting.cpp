@@ -8,6 +8,7 @@
 #include <hookline/core/log.h>
 #include <hookline/data/builtins.h>
 #include <hookline/data/vision/picture_tensors.h>
+#include <hookline/data/vision/transforms/image_step.h>
 
 namespace hookline {
 namespace {
@@ -16,7 +17,7 @@ std::vector<std::string> read_keys(const Config& config) {
   auto keys = config.get<std::vector<std::string>>("keys");
   for (std::string& key : keys) {
     if (key == "img") key = "inputs";
-    if (key == "gt_label" || key == "gt_labels") key = "labels";
+    if (key == "gt_label" || key == "gt_labels" || key == "gt_semantic_seg") key = "labels";
   }
   return keys;
 }
@@ -137,6 +138,11 @@ void add_formatting(Registry<Transform>& registry) {
   registry.add<PackInputs>("PackInputs");
   registry.add<Transpose>("Transpose");
   registry.add<Collect>("Collect");
+  // The dataset loads the mask. This step only marks where it starts to move with the image.
+  add_image_step(registry, "LoadAnnotations", [](const Config& config) {
+    config.get_optional<bool>("reduce_zero_label");
+    return ImageStep({.loads_annotations = true}, [](Picture& /*picture*/, Random& /*random*/) {});
+  });
 }
 
 }  // namespace hookline

@@ -1,55 +1,16 @@
-// The steps that resize, crop, pad and flip.
+// The steps that crop, pad and flip.
 
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 
-#include <opencv2/core.hpp>
+#include <opencv2/imgproc.hpp>
 
 #include <hookline/data/builtins.h>
 #include <hookline/data/vision/transforms/step_options.h>
 
 namespace hookline {
 namespace {
-
-/// Keeps the aspect ratio, and gives `length` to the edge that the option `edge_key` names.
-ImageStep fit_edge(const Config& config, int length, const char* edge_key) {
-  const auto edit = [length, edge = config.choice(edge_key, {"short", "long", "height", "width"}),
-                     resize = read_resizer(config)](Picture& picture, Random& /*random*/) {
-    const cv::Size size = picture.size();
-    const auto other = [&](int64_t side, int fixed) {
-      return static_cast<int>(std::min<int64_t>(length * side / fixed, INT32_MAX));
-    };
-    const bool fixes_width = edge == "width" || (edge == "short" && size.width < size.height) ||
-                             (edge == "long" && size.width > size.height);
-    resize(picture, fixes_width ? cv::Size(length, other(size.height, size.width))
-                                : cv::Size(other(size.width, size.height), length));
-  };
-  return {resizer_traits(config), edit};
-}
-
-ImageStep read_resize_edge(const Config& config) {
-  const int length = config.get<int>("scale");
-  config.require(length >= 1 && length <= kLargestSide, "scale", concat("must be from 1 to ", kLargestSide));
-  return fit_edge(config, length, "edge");
-}
-
-/// To `size`, or with [side, -1] as ResizeEdge does. With `keep_ratio` it fits within the size, either way up.
-ImageStep read_resize(const Config& config) {
-  const auto sides = config.get<std::vector<int>>("size");
-  if (sides.size() == 2 && sides[1] == -1 && sides[0] >= 1 && sides[0] <= kLargestSide)
-    return fit_edge(config, sides[0], "adaptive_side");
-  config.choice("adaptive_side", {"short", "long", "height", "width"});
-  const auto edit = [target = read_size(config, "size"), keeps_ratio = config.get("keep_ratio", false),
-                     resize = read_resizer(config)](Picture& picture, Random& /*random*/) {
-    if (!keeps_ratio) return resize(picture, target);
-    const cv::Size2d size = picture.size();
-    const double factor = std::min(std::max(target.width, target.height) / std::max(size.width, size.height),
-                                   std::min(target.width, target.height) / std::min(size.width, size.height));
-    resize(picture, cv::Size(cvFloor(size.width * factor + 0.5), cvFloor(size.height * factor + 0.5)));
-  };
-  return {resizer_traits(config), edit};
-}
 
 /// How the pixels around an image are filled.
 class Border {
@@ -94,21 +55,51 @@ std::pair<cv::Size, cv::Size> read_padding(const Config& config) {
   return {{side(0), side(1)}, {side(2), side(3)}};
 }
 
-/// By `padding`, and then at the right and the bottom up to `size`, or to a square.
+/// By `padding`, and then at the right and the bottom up to `size` or a square, and to multiples of `size_divisor`.
 ImageStep read_pad(const Config& config) {
   const Border border(config);
   const cv::Size least = config.get_optional<Config>("size") ? read_size(config, "size") : cv::Size();
-  const auto edit = [least, padding = read_padding(config), is_square = config.get("pad_to_square", false), border](
-                        Picture& picture, Random& /*random*/) {
+  const auto edit = [least, padding = read_padding(config), is_square = config.get("pad_to_square", false),
+                     divisor = read_divisor(config, 1), border](Picture& picture, Random& /*random*/) {
     border.add(picture, padding.first, padding.second);
     const int longest = std::max(picture.size().width, picture.size().height);
-    border.add(picture, {}, shortfall(picture.size(), is_square ? cv::Size(longest, longest) : least));
+    const cv::Size filled = picture.size() + shortfall(picture.size(), is_square ? cv::Size(longest, longest) : least);
+    const cv::Size added = rounded_up(filled, divisor) - picture.size();
+    border.add(picture, {}, added);
+    picture.padding() += added;
   };
   return {border.traits(), edit};
 }
 
+/// `crop_padding`.
+int read_crop_padding(const Config& config) {
+  const int padding = config.get("crop_padding", 32);
+  config.require(padding >= 0 && padding <= kLargestSide, "crop_padding", concat("must be from 0 to ", kLargestSide));
+  return padding;
+}
+
+/// The central square that has `side` pixels once the short edge has `padding` more (Tan and Le, 2019).
+cv::Rect efficientnet_square(cv::Size image, int side, int padding) {
+  const double length = 1.0 * side / (side + padding) * std::min(image.width, image.height);
+  const cv::Point corner(round_to_even((image.width - length) / 2), round_to_even((image.height - length) / 2));
+  return cv::Rect(corner, cv::Size(std::max(cvFloor(length), 1), std::max(cvFloor(length), 1))) & cv::Rect({}, image);
+}
+
+ImageStep read_efficientnet_center_crop(const Config& config) {
+  const cv::Size size = read_size(config, "crop_size");
+  config.require(size.width == size.height, "crop_size", "must be one number with efficientnet_style");
+  const auto edit = [size, padding = read_crop_padding(config), resize = read_resizer(config)](Picture& picture,
+                                                                                               Random& /*random*/) {
+    picture.crop(efficientnet_square(picture.size(), size.width, padding));
+    resize(picture, size);
+  };
+  return {resizer_traits(config), edit};
+}
+
 /// A smaller image stays as it is, unless `pad_if_needed` centres it on a border.
 ImageStep read_center_crop(const Config& config) {
+  if (config.get("efficientnet_style", false)) return read_efficientnet_center_crop(config);
+  if (config.is_probe()) read_efficientnet_center_crop(config);
   const Border border(config);
   const auto edit = [crop = read_size(config, "crop_size"), pads = config.get("pad_if_needed", false), border](
                         Picture& picture, Random& /*random*/) {
@@ -126,22 +117,44 @@ cv::Rect place_anywhere(cv::Size crop, cv::Size image, Random& random) {
   return {cv::Point(random.below(image.width - crop.width + 1), top), crop};
 }
 
+/// The share that the commonest class has of the pixels that are not ignored, or 1 if there are none.
+double largest_class_share(const cv::Mat& mask, int ignored) {
+  cv::Mat bytes = mask;
+  if (mask.depth() != CV_8U) mask.convertTo(bytes, CV_8U);
+  cv::Mat counts;
+  cv::calcHist(std::vector{bytes}, {0}, {}, counts, {256}, {0, 256});
+  if (ignored >= 0 && ignored < 256) counts.at<float>(ignored) = 0;
+  const double total = cv::sum(counts)[0];
+  return total > 0 ? cv::norm(counts, cv::NORM_INF) / total : 1;
+}
+
 /// With `pad_if_needed`, each side of a small image gets all that is missing, or with `pad_just_enough` half of it.
+/// A crop of which one class has `cat_max_ratio` or more is drawn again, up to ten times.
 ImageStep read_random_crop(const Config& config) {
   const Border border(config);
   const auto edit = [crop = read_size(config, "size"), padding = read_padding(config),
                      pads = config.get("pad_if_needed", false), halves = config.get("pad_just_enough", false),
+                     most = read_probability(config, "cat_max_ratio", 1), ignored = config.get("ignore_index", 255),
                      border](Picture& picture, Random& random) {
     border.add(picture, padding.first, padding.second);
     const cv::Size missing = shortfall(picture.size(), crop);
     const cv::Size margin = halves ? (missing + cv::Size(1, 1)) / 2 : missing;
     if (pads) border.add(picture, margin, margin);
-    picture.crop(place_anywhere(crop - shortfall(picture.size(), crop), picture.size(), random));
+    const auto draw = [&] { return place_anywhere(crop - shortfall(picture.size(), crop), picture.size(), random); };
+    cv::Rect region = draw();
+    const std::vector<Annotations::Item>& items = picture.annotations().items();
+    const auto mask = std::ranges::find(items, FieldRole::mask, &Annotations::Item::role);
+    for (int tries = 0; most < 1 && mask != items.end() && tries < 10; ++tries) {
+      if (largest_class_share(mask->values(region), ignored) < most) break;
+      region = draw();
+    }
+    picture.crop(region);
   };
   return {border.traits(), edit};
 }
 
-/// Inception's crop: a random fraction of the area, at a log-uniform aspect ratio.
+/// Inception's crop: a random fraction of the area, at a log-uniform aspect ratio. EfficientNet's draws the ratio and
+/// the height uniformly.
 class RandomResizedCrop {
  public:
   explicit RandomResizedCrop(const Config& config)
@@ -151,11 +164,14 @@ class RandomResizedCrop {
         attempts_(config.get("max_attempts", 10)),
         resize_(read_resizer(config)) {
     config.require(attempts_ >= 0, "max_attempts", "must not be negative");
-    config.require(!config.get("efficientnet_style", false), "efficientnet_style", "is not supported; remove it");
+    is_efficientnet_ = config.get("efficientnet_style", false);
+    if (!is_efficientnet_ && !config.is_probe()) return;
+    least_area_ = read_probability(config, "min_covered", 0.1);
+    padding_ = read_crop_padding(config);
   }
 
   void operator()(Picture& picture, Random& random) const {
-    picture.crop(choose(picture.size(), random));
+    picture.crop(is_efficientnet_ ? choose_as_efficientnet(picture.size(), random) : choose(picture.size(), random));
     resize_(picture, size_);
   }
 
@@ -174,11 +190,30 @@ class RandomResizedCrop {
     return {cv::Point((image - crop) / 2), crop};
   }
 
+  cv::Rect choose_as_efficientnet(cv::Size image, Random& random) const {
+    const double smallest = areas_.first * image.area();
+    const double largest = areas_.second * image.area();
+    for (int tries = 0; tries < attempts_; ++tries) {
+      const double ratio = random.uniform(ratios_.first, ratios_.second);
+      const int tallest =
+          std::min({round_to_even(std::sqrt(largest / ratio)), cvFloor(image.width / ratio), image.height});
+      const int height =
+          round_to_even(random.uniform(std::min(round_to_even(std::sqrt(smallest / ratio)), tallest), tallest));
+      const cv::Size crop(round_to_even(height * ratio), height);
+      if (!crop.empty() && crop.area() >= std::max(smallest, least_area_ * image.area()) && crop.area() <= largest)
+        return place_anywhere(crop, image, random);
+    }
+    return efficientnet_square(image, size_.height, padding_);
+  }
+
   cv::Size size_;
   std::pair<double, double> areas_;
   std::pair<double, double> ratios_;
   int attempts_;
   Resizer resize_;
+  bool is_efficientnet_;
+  double least_area_ = 0;
+  int padding_ = 0;
 };
 
 /// In at most one of the directions. They share one probability, or have one each.
@@ -210,8 +245,6 @@ ImageStep read_random_flip(const Config& config) {
 }  // namespace
 
 void add_geometry(Registry<Transform>& registry) {
-  add_image_step(registry, "Resize", read_resize);
-  add_image_step(registry, "ResizeEdge", read_resize_edge);
   add_image_step(registry, "Pad", read_pad);
   add_image_step(registry, "CenterCrop", read_center_crop);
   add_image_step(registry, "RandomCrop", read_random_crop);

@@ -22,6 +22,8 @@ class ImageStep {
     /// The largest number that it paints with, or adds.
     double largest_fill = 0;
     bool loads = false;
+    /// Masks move only with the steps after it.
+    bool loads_annotations = false;
     /// It rotates, shears or shifts by a matrix, which boxes cannot follow.
     bool warps = false;
     /// It runs a user's transform, which sees the image alone.

@@ -16,8 +16,8 @@ namespace hookline {
 namespace {
 
 ImageStep read_load_image(const Config& config) {
-  const std::string type =
-      config.choice("color_type", {"color", "grayscale", "color_ignore_orientation", "grayscale_ignore_orientation"});
+  const std::string type = config.choice(
+      "color_type", {"color", "grayscale", "color_ignore_orientation", "grayscale_ignore_orientation", "unchanged"});
   const Channels order = read_channel_order(config);
   if (config.choice("imdecode_backend", {"cv2", "pillow", "turbojpeg"}) != "cv2")
     config.locate("imdecode_backend").warn("has no effect; images are decoded as OpenCV does it");
@@ -26,8 +26,9 @@ ImageStep read_load_image(const Config& config) {
     if (config.has(key)) config.locate(key).warn("has no effect; files are always read from the disk");
   }
   const Decoding decoding{.channels = type.starts_with("gray") ? Channels::grey : order,
-                          .obeys_exif = !type.ends_with("orientation"),
-                          .to_float = config.get("to_float32", false)};
+                          .obeys_exif = !type.ends_with("orientation") && type != "unchanged",
+                          .to_float = config.get("to_float32", false),
+                          .is_unchanged = type == "unchanged"};
   const auto edit = [decoding](Picture& picture, Random& /*random*/) { picture.set_decoding(decoding); };
   return {{.gives = decoding.to_float ? Levels::floats : Levels::bytes, .loads = true}, edit};
 }
@@ -249,6 +250,14 @@ void add_pixel_steps(Registry<Transform>& registry) {
   add_image_step(registry, "RandomGrayscale", read_random_grayscale);
   add_image_step(registry, "Lighting", read_lighting);
   add_image_step(registry, "RandomErasing", read_random_erasing);
+  // A picture is the same to NumPy and to Pillow, so all that is left of these is the order of its channels.
+  for (const auto& [name, key] : {std::pair{"NumpyToPIL", "to_rgb"}, {"PILToNumpy", "to_bgr"}}) {
+    add_image_step(registry, name, [option = key](const Config& config) {
+      return ImageStep([swaps = config.get(option, false)](Picture& picture, Random& /*random*/) {
+        if (swaps) picture.replace(with_outer_channels_swapped(picture.pixels()));
+      });
+    });
+  }
 }
 
 }  // namespace hookline

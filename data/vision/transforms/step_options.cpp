@@ -40,6 +40,24 @@ double read_mask_fill(const Config& config) { return config.get("seg_pad_val", 2
 
 double largest_in(const cv::Scalar& colour) { return std::max({colour[0], colour[1], colour[2]}); }
 
+std::optional<cv::Point2d> read_centre(const Config& config) {
+  const auto centre = config.get<std::vector<float>>("center", {});
+  config.require(centre.empty() || centre.size() == 2, "center", "must be [x, y]");
+  return centre.empty() ? std::nullopt : std::optional(cv::Point2d(centre[0], centre[1]));
+}
+
+std::pair<double, double> read_interval(const Config& config, const char* key) {
+  const auto ends = config.get<std::vector<double>>(key);
+  config.require(ends.size() == 1 || ends.size() == 2, key, "must be one number, or [low, high]");
+  return ends.empty() ? std::pair(0.0, 0.0) : std::pair(ends.size() == 1 ? -ends[0] : ends[0], ends.back());
+}
+
+int read_divisor(const Config& config, int fallback) {
+  const int divisor = config.with_default("size_divisor", fallback).get("size_divisor", fallback);
+  config.require(divisor >= 1 && divisor <= kLargestSide, "size_divisor", concat("must be from 1 to ", kLargestSide));
+  return divisor;
+}
+
 Channels read_channel_order(const Config& config) {
   return config.choice("channel_order", {"bgr", "rgb"}) == "rgb" ? Channels::rgb : Channels::bgr;
 }
@@ -84,6 +102,8 @@ Resizer read_resizer(const Config& config) {
       throw BrokenImage(concat("resizing would make it ", size.width, " x ", size.height, " pixels"));
     size = {std::max(size.width, 1), std::max(size.height, 1)};
     picture.annotations().resize(picture.size(), size, is_exact);
+    cv::Size& padding = picture.padding();
+    padding = {padding.width * size.width / picture.size().width, padding.height * size.height / picture.size().height};
     resize(picture, size);
   };
 }

@@ -19,6 +19,11 @@ cv::Scalar read_colour(const Config& config, const char* key, double fallback);
 double largest_in(const cv::Scalar& colour);
 /// `seg_pad_val`: what a mask gets where the image gets `pad_val`. The default is the usual `ignore_index`.
 double read_mask_fill(const Config& config);
+/// `center`, as [x, y].
+std::optional<cv::Point2d> read_centre(const Config& config);
+/// [low, high], or one number for as much either way.
+std::pair<double, double> read_interval(const Config& config, const char* key);
+
 /// `channel_order`, for steps that weigh the channels.
 Channels read_channel_order(const Config& config);
 /// `interpolation`, as one of OpenCV's flags.
@@ -31,6 +36,12 @@ using Resizer = std::function<void(Picture&, cv::Size)>;
 /// From `interpolation` and `backend`.
 Resizer read_resizer(const Config& config);
 ImageStep::Traits resizer_traits(const Config& config);
+
+/// `size_divisor`.
+int read_divisor(const Config& config, int fallback);
+inline cv::Size rounded_up(cv::Size size, int divisor) {
+  return {(size.width + divisor - 1) / divisor * divisor, (size.height + divisor - 1) / divisor * divisor};
+}
 
 /// As Python's `round` does it: halves go to the even number.
 inline int round_to_even(double number) { return cvRound(number); }

@@ -25,7 +25,7 @@ class StepOrder {
                            levels_ == Levels::unit ? "ToTensor" : "Normalize", ", or give it numbers of their range");
     }
     levels_ = traits.loads ? traits.gives : std::max(levels_, traits.gives);
-    has_steps_ = !traits.loads;
+    if (!traits.loads_annotations) has_steps_ = !traits.loads;
   }
 
   void pass(const AxesStep& step, const Config& config) {
