@@ -8,7 +8,7 @@
 
 #include <hookline/core/log.h>
 #include <hookline/core/paths.h>
-#include <hookline/formats/download.h>
+#include <hookline/formats/model_zoo.h>
 #include <hookline/models/options.h>
 
 namespace hookline {
@@ -27,6 +27,8 @@ std::vector<std::string> python_classes(const nn::Module& module) {
                                                                   {"LayerNorm", ""},
                                                                   {"GroupNorm", ""},
                                                                   {"Embedding", ""},
+                                                                  {"InstanceNorm2d", "_InstanceNorm"},
+                                                                  {"ConvTranspose2d", "_ConvNd"},
                                                                   {"Conv1d", "_ConvNd"},
                                                                   {"Conv2d", "_ConvNd"},
                                                                   {"Conv3d", "_ConvNd"},
@@ -66,6 +68,8 @@ Fill read_kaiming(const Config& config) {
 
 Fill read_fill(const Config& config, const std::string& type) {
   if (type == "Kaiming") return read_kaiming(config);
+  if (type == "Caffe2Xavier")
+    return read_kaiming({{"a", 1}, {"mode", "fan_in"}, {"nonlinearity", "leaky_relu"}, {"distribution", "uniform"}});
   if (type == "Xavier") {
     return read_scaled(config, [gain = read_number(config, "gain", 1.0)](double fan_in, double fan_out) {
       return 2 * gain * gain / (fan_in + fan_out);
@@ -91,8 +95,8 @@ Fill read_fill(const Config& config, const std::string& type) {
 
 /// What a rule does to one layer.
 InitRule read_layer_rule(const Config& config) {
-  const std::string type =
-      config.choice("type", {"Constant", "Normal", "TruncNormal", "Uniform", "Xavier", "Kaiming", "Pretrained"});
+  const std::string type = config.choice(
+      "type", {"Constant", "Normal", "TruncNormal", "Uniform", "Xavier", "Kaiming", "Caffe2Xavier", "Pretrained"});
   config.require(config.has("type") && type != "Pretrained", "type", "must name a distribution");
   const std::optional<double> prior = config.get_optional<double>("bias_prob");
   config.require(!prior || (*prior > 0 && *prior < 1), "bias_prob", "must be between 0 and 1");
@@ -112,9 +116,10 @@ void for_each_module(nn::Module& root, const InitRule& visit) {
 }
 
 InitRule read_rule_for_kinds(const Config& config) {
-  const std::vector<std::string> known{"Linear",      "Conv1d",      "Conv2d",      "Conv3d",     "_ConvNd",
-                                       "BatchNorm1d", "BatchNorm2d", "BatchNorm3d", "_BatchNorm", "SyncBatchNorm",
-                                       "LayerNorm",   "GroupNorm",   "Embedding",   "Module"};
+  const std::vector<std::string> known{
+      "Linear",      "Conv1d",         "Conv2d",        "Conv3d",          "_ConvNd",   "BatchNorm1d",
+      "BatchNorm2d", "BatchNorm3d",    "_BatchNorm",    "SyncBatchNorm",   "LayerNorm", "GroupNorm",
+      "Embedding",   "InstanceNorm2d", "_InstanceNorm", "ConvTranspose2d", "Module"};
   const auto kinds = config.get<std::vector<std::string>>("layer", {});
   for (const std::string& kind : kinds) {
     if (std::ranges::count(known, kind) == 0)
@@ -145,10 +150,14 @@ PretrainedWeights read_pretrained(const Config& config) {
                          .place = config.where("checkpoint")};
   if (config.get_optional<std::string>("map_location"))
     config.locate("map_location").warn("has no effect; weights go where the model is");
-  config.require(is_url(file.checkpoint) || !contains(file.checkpoint, "://"), "checkpoint",
-                 "must be a file or an http(s) URL; look up the address that this name stands for");
+  try {
+    url_of_named_weights(file.checkpoint);
+  } catch (const Error& error) {
+    config.locate("checkpoint").fail(error.what());
+  }
   // Public recipes leave it empty for the user to fill in. Like a missing file, it fails when the weights are needed.
   if (file.checkpoint.empty()) config.locate("checkpoint").warn("is empty; name the weights before training");
+  file.prefix.insert(0, prefix_of_named_weights(file.checkpoint));
   if (!file.prefix.empty() && !file.prefix.ends_with('.')) file.prefix += '.';
   return file;
 }

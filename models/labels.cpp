@@ -19,9 +19,10 @@ at::Tensor class_indices(const at::Tensor& labels, const at::Tensor& scores) {
   if (scores.dim() != 2 || labels.numel() != scores.size(0)) {
     throw Error(concat("expected one class for each row of scores, got labels of shape ", labels.sizes(),
                        " and scores of shape ", scores.sizes(), "; ",
-                       scores.dim() != 2 ? "add a GlobalAveragePooling neck, or use a LinearClsHead"
-                                         : "make the dataset's labels one index a sample, or for a head's soft labels "
-                                           "make every num_classes their width"));
+                       scores.dim() != 2
+                           ? "add a GlobalAveragePooling neck, or use a LinearClsHead"
+                           : "make the dataset's labels one index a sample, or for a head's soft labels "
+                             "make every num_classes their width, and score those with a MultiLabelMetric"));
   }
   // On a GPU, a label out of range would be a device-side assert, after which nothing can be saved.
   const at::Tensor seen = on_host(labels);
@@ -50,6 +51,26 @@ at::Tensor as_soft_labels(const at::Tensor& labels, const at::Tensor& scores) {
   if (are_soft_labels(labels, scores)) return labels.to(at::kFloat);
   return at::zeros(scores.sizes(), labels.options().dtype(at::kFloat))
       .scatter_(1, class_indices(labels, scores).unsqueeze(1), 1);
+}
+
+at::Tensor regression_targets(const at::Tensor& labels, const at::Tensor& values) {
+  if (labels.numel() == values.numel()) return labels.to(at::kFloat).reshape(values.sizes());
+  throw Error(concat("the model gives values of shape ", values.sizes(), " and the labels have shape ", labels.sizes(),
+                     "; give it an output for each target, with num_classes or the last of dims"));
+}
+
+bool is_sigmoid_loss(const Value& loss) {
+  return loss.get("use_sigmoid") == Value(true) || loss.get("type") == Value("FocalLoss") ||
+         loss.get("type") == Value("AsymmetricLoss");
+}
+
+bool is_regression_loss(const Value& loss) {
+  return std::ranges::count(List{"MSELoss", "L1Loss", "SmoothL1Loss"}, loss.get("type")) > 0;
+}
+
+at::Tensor count_labels(const at::Tensor& labels, int64_t classes, const at::Tensor& counted) {
+  const at::Tensor amounts = counted.defined() ? counted.to(at::kLong) : at::ones_like(labels);
+  return at::zeros({classes}, labels.options()).index_add_(0, labels.flatten(), amounts.flatten());
 }
 
 std::vector<int64_t> read_topk(const Config& config, const std::vector<int64_t>& fallback) {

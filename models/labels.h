@@ -18,6 +18,16 @@ bool are_soft_labels(const at::Tensor& labels, const at::Tensor& scores);
 /// In fp32, from either kind of labels.
 at::Tensor as_soft_labels(const at::Tensor& labels, const at::Tensor& scores);
 
+/// In fp32, and in the shape of `values`.
+at::Tensor regression_targets(const at::Tensor& labels, const at::Tensor& values);
+
+// Going by the options of a built-in `loss`.
+bool is_sigmoid_loss(const Value& loss);
+bool is_regression_loss(const Value& loss);
+
+/// How often each label occurs, among those that are `counted`. For bincount, the host would wait.
+at::Tensor count_labels(const at::Tensor& labels, int64_t classes, const at::Tensor& counted = {});
+
 /// The `topk` option: one number or a list, each at least 1.
 std::vector<int64_t> read_topk(const Config& config, const std::vector<int64_t>& fallback);
 

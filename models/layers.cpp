@@ -70,6 +70,7 @@ Layer add_linear(nn::Module& owner, const std::string& name, int64_t inputs, int
 Norm::Norm(const Config& config, const std::vector<std::string>& types, double usual_eps)
     : type(config.choice("type", types)),
       eps(read_number(config, "eps", usual_eps)),
+      is_affine(config.get(type == "LN" ? "elementwise_affine" : "affine", !type.starts_with("IN"))),
       is_trained(config.get("requires_grad", true)),
       is_flat(types.front() == "BN1d"),
       groups_place(config.locate("num_groups")) {
@@ -80,22 +81,29 @@ Norm::Norm(const Config& config, const std::vector<std::string>& types, double u
 }
 
 std::string Norm::name(std::string_view number) const {
-  return concat(contains(type, "BN") ? "bn" : to_lower(type), number);
+  return concat(contains(type, "BN") ? "bn" : to_lower(type.substr(0, 2)), number);
 }
 
 Layer Norm::add_to(nn::Module& owner, const std::string& child, int64_t channels) const {
   const auto add = [&](auto module) { return add_module(owner, child, std::move(module), is_trained); };
-  if (type == "LN") return add(std::make_shared<nn::LayerNormImpl>(nn::LayerNormOptions({channels}).eps(eps)));
+  if (type == "LN")
+    return add(
+        std::make_shared<nn::LayerNormImpl>(nn::LayerNormOptions({channels}).eps(eps).elementwise_affine(is_affine)));
+  if (type.starts_with("IN"))
+    return add(std::make_shared<nn::InstanceNorm2dImpl>(nn::InstanceNormOptions(channels).eps(eps).affine(is_affine)));
   if (channels % groups != 0) {
     groups_place.fail("must divide the channels of every layer, and one has ", channels,
                       "; lower it to a divisor such as ", std::gcd(channels, groups), " (got ", groups, ")");
   }
-  if (type == "GN") return add(std::make_shared<nn::GroupNormImpl>(nn::GroupNormOptions(groups, channels).eps(eps)));
+  if (type == "GN")
+    return add(std::make_shared<nn::GroupNormImpl>(nn::GroupNormOptions(groups, channels).eps(eps).affine(is_affine)));
   return is_flat ? add(make_batch_norm<nn::BatchNorm1dImpl>(*this, channels))
                  : add(make_batch_norm<nn::BatchNorm2dImpl>(*this, channels));
 }
 
-Norm read_image_norm(const Config& config) { return {config.section("norm_cfg"), {"BN", "BN2d", "SyncBN", "GN"}}; }
+Norm read_image_norm(const Config& config) {
+  return {config.section("norm_cfg"), {"BN", "BN2d", "SyncBN", "GN", "IN", "IN2d"}};
+}
 
 Layer read_activation(const Config& config, const char* usual) {
   const std::string type = config.with_default("type", usual)
@@ -125,6 +133,25 @@ Layer add_conv_module(nn::Module& owner, const std::string& name, const ConvShap
   nn::init::kaiming_normal_(parameters.front(), 0, torch::kFanOut, torch::kReLU);
   if (shape.has_bias) nn::init::zeros_(parameters.back());
   return chain({conv, norm != nullptr ? norm->add_to(group, norm->name(), shape.outputs) : nullptr, activation});
+}
+
+ConvStyle::ConvStyle(const Config& config, bool has_norm_by_default) {
+  config.section("conv_cfg").choice("type", {"Conv2d", "Conv"});
+  const auto is_wanted = [&](const char* key, bool by_default) {
+    const bool is_given = std::ranges::count(config.keys(), key) > 0;
+    return config.is_probe() || (is_given ? config.get_optional<Config>(key).has_value() : by_default);
+  };
+  if (is_wanted("norm_cfg", has_norm_by_default)) norm = read_image_norm(config);
+  if (is_wanted("act_cfg", true)) activation = read_activation(config.section("act_cfg"), "ReLU");
+}
+
+Layer ConvStyle::add_to(nn::Module& owner, const std::string& name, ConvShape shape) const {
+  shape.has_bias = !norm;
+  return add_conv_module(owner, name, shape, norm ? &*norm : nullptr, activation);
+}
+
+at::Tensor resize_bilinear(const at::Tensor& maps, at::IntArrayRef size, bool align_corners) {
+  return maps.sizes().slice(2) == size ? maps : at::upsample_bilinear2d(maps, size, align_corners);
 }
 
 Layer dropout(const nn::Module& owner, double rate) {

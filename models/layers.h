@@ -63,6 +63,19 @@ Layer read_activation(const Config& config, const char* usual);
 Layer add_conv_module(torch::nn::Module& owner, const std::string& name, const ConvShape& shape, const Norm* norm,
                       const Layer& activation);
 
+/// A part's `conv_cfg`, `norm_cfg` and `act_cfg`, of which the last two may be null.
+struct ConvStyle {
+  ConvStyle(const Config& config, bool has_norm_by_default);
+
+  /// A ConvModule, which has a bias if it has no norm.
+  Layer add_to(torch::nn::Module& owner, const std::string& name, ConvShape shape) const;
+
+  std::optional<Norm> norm;
+  Layer activation;
+};
+
+at::Tensor resize_bilinear(const at::Tensor& maps, at::IntArrayRef size, bool align_corners);
+
 // These two act while `owner` is in training mode, and are empty at a rate of 0.
 Layer dropout(const torch::nn::Module& owner, double rate);
 /// Stochastic depth: drops whole samples.

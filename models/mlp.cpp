@@ -7,23 +7,31 @@
 #include <hookline/models/builtins.h>
 #include <hookline/models/labels.h>
 #include <hookline/models/layers.h>
+#include <hookline/models/vision/parts.h>
 
 namespace hookline {
 namespace {
 
-/// A classifier for vectors of features. Each hidden step is a linear layer, a norm, an activation and dropout.
+const char* usual_output(const Value& loss) {
+  return is_regression_loss(loss) ? "identity" : is_sigmoid_loss(loss) ? "sigmoid" : "softmax";
+}
+
+/// For vectors of features. Each hidden step is a linear layer, a norm, an activation and dropout.
 class Mlp final : public Model {
  public:
   struct Options {
-    explicit Options(const Config& config)
+    Options(const Config& config, const Registries& registries)
         : source(config),
           dims(config.get<std::vector<int64_t>>("dims")),
           activation(read_activation(config.section("act_cfg"), "ReLU")),
           has_norm(config.has("norm_cfg")),
           norm(config.section("norm_cfg"), {"BN1d", "SyncBN"}),
-          dropout(read_rate(config, "dropout")) {
+          dropout(read_rate(config, "dropout")),
+          output(config.with_default("output", usual_output(config.peek().get("loss")))
+                     .choice("output", {"softmax", "sigmoid", "identity"})) {
       config.require(dims.size() >= 2 && std::ranges::min(dims) >= 1, "dims",
                      "must be two or more widths of at least 1");
+      if (const auto given = config.get_optional<Config>("loss")) loss = registries.losses.build(*given);
     }
 
     Config source;
@@ -32,21 +40,30 @@ class Mlp final : public Model {
     bool has_norm;
     Norm norm;
     double dropout;
+    /// What makes predictions of the last layer's values.
+    std::string output;
+    std::shared_ptr<Loss> loss;
   };
 
-  explicit Mlp(const Options& options) : width_(options.dims.front()) {
+  explicit Mlp(const Options& options) : width_(options.dims.front()), output_(options.output), loss_(options.loss) {
     allocate_weights(options.source, [&] { add_steps(options); });
   }
 
   LossOutputs loss_and_outputs(const Batch& batch) override {
     const auto [logits, features] = forward(field_of(batch, "inputs"));
-    return {{{"loss", at::cross_entropy_loss(logits, class_indices(field_of(batch, "labels"), logits))}},
+    const at::Tensor& labels = field_of(batch, "labels");
+    return {{{"loss",
+              loss_ ? loss_->compute(logits, labels) : at::cross_entropy_loss(logits, class_indices(labels, logits))}},
             {{"logits", logits}, {"features", features}}};
   }
 
   TensorMap predict_outputs(const Batch& batch) override {
     const auto [logits, features] = forward(field_of(batch, "inputs"));
-    return {{"predictions", logits.softmax(1)}, {"logits", logits}, {"features", features}};
+    return {{"predictions", output_ == "softmax"   ? logits.softmax(1)
+                            : output_ == "sigmoid" ? logits.sigmoid()
+                                                   : logits},
+            {"logits", logits},
+            {"features", features}};
   }
 
   bool is_input(std::string_view field) const override { return field == "inputs"; }
@@ -95,6 +112,8 @@ class Mlp final : public Model {
   }
 
   int64_t width_;
+  std::string output_;
+  std::shared_ptr<Loss> loss_;
   std::vector<std::pair<std::shared_ptr<Block>, Layer>> steps_;
 };
 

@@ -20,7 +20,8 @@ class ClsHead : public Head {
           topk(read_topk(config, {1})),
           logs_accuracy(config.get("cal_acc", false)),
           accuracy_name(config.get<std::string>("accuracy_name", "top-{k}")),
-          pools(config.get("with_avg_pool", false)) {}
+          pools(config.get("with_avg_pool", false)),
+          has_sigmoid_loss(is_sigmoid_loss(config.peek().get("loss"))) {}
 
     Initializer initializer;
     std::shared_ptr<Loss> loss;
@@ -28,6 +29,7 @@ class ClsHead : public Head {
     bool logs_accuracy;
     std::string accuracy_name;
     bool pools;
+    bool has_sigmoid_loss;
   };
 
   explicit ClsHead(const Options& options) : Head(options.initializer), options_(options) {}
@@ -47,7 +49,13 @@ class ClsHead : public Head {
   }
 
  protected:
-  virtual at::Tensor probabilities_of(const at::Tensor& logits) const { return logits.softmax(1, at::kFloat); }
+  virtual at::Tensor probabilities_of(const at::Tensor& logits) const {
+    return (is_one_logit(logits.size(1)) ? at::cat({at::zeros_like(logits), logits}, 1) : logits)
+        .softmax(1, at::kFloat);
+  }
+
+  /// Whether it is the log-odds of the second of two classes.
+  virtual bool is_one_logit(int64_t scores) const { return scores == 1 && options_.has_sigmoid_loss; }
 
   virtual at::Tensor score(const at::Tensor& features) const {
     if (features.dim() >= 2) return features;
@@ -60,15 +68,19 @@ class ClsHead : public Head {
   }
 
   LossOutputs losses_of(const at::Tensor& scores, const at::Tensor& labels, const char* name) const {
+    const bool is_binary = is_one_logit(scores.size(1));
+    const at::Tensor of_classes = is_binary ? at::cat({at::zeros_like(scores), scores.detach()}, 1) : scores.detach();
     Losses losses;
     for (const int64_t k : options_.topk) {
-      if (!options_.logs_accuracy || are_soft_labels(labels, scores)) break;
+      if (!options_.logs_accuracy || are_soft_labels(labels, of_classes)) break;
       std::string key = options_.accuracy_name;
       if (const size_t mark = key.find("{k}"); mark != std::string::npos) key.replace(mark, 3, std::to_string(k));
-      const at::Tensor hits = count_top_k(scores.detach(), class_indices(labels, scores), k);
+      const at::Tensor hits = count_top_k(of_classes, class_indices(labels, of_classes), k);
       losses.set(key, hits * (100.0 / static_cast<double>(scores.size(0))));
     }
-    losses.set(name, options_.loss->compute(scores, labels));
+    losses.set(name, options_.loss->compute(scores, is_binary && !are_soft_labels(labels, scores)
+                                                        ? as_soft_labels(labels, of_classes).narrow(1, 1, 1)
+                                                        : labels));
     return {losses, {{"logits", scores}}};
   }
 
@@ -93,7 +105,7 @@ class WeightedHead : public ClsHead {
   explicit WeightedHead(const Options& options)
       : ClsHead(options), inputs_(options.inputs), classes_(options.classes) {}
 
-  std::optional<int64_t> classes() const override { return classes_; }
+  std::optional<int64_t> classes() const override { return is_one_logit(classes_) ? 2 : classes_; }
 
  protected:
   at::Tensor checked(const at::Tensor& features) const {
@@ -136,18 +148,92 @@ class LinearClsHead : public WeightedHead {
   Layer linear_;
 };
 
-/// Scores each class alone.
-class MultiLabelLinearClsHead final : public LinearClsHead {
+/// Scores each class alone. A label of -1 marks a difficult example, which training counts as positive.
+template <class Base>
+class MultiLabelHead final : public Base {
  public:
-  struct Options : LinearClsHead::Options {
+  struct Options : Base::Options {
     Options(const Config& config, const Registries& registries)
-        : LinearClsHead::Options(config.with_default("loss", Dict{{"use_sigmoid", true}}), registries) {}
+        : Base::Options(config.with_default("loss", Dict{{"use_sigmoid", true}}), registries) {}
   };
 
-  explicit MultiLabelLinearClsHead(const Options& options) : LinearClsHead(options) {}
+  explicit MultiLabelHead(const Options& options) : Base(options) {}
+
+  LossOutputs loss_and_outputs(const at::Tensor& features, const at::Tensor& labels) override {
+    return Base::loss_and_outputs(features, labels.dim() == 2 && labels.is_floating_point() ? labels.abs() : labels);
+  }
 
  protected:
   at::Tensor probabilities_of(const at::Tensor& logits) const override { return logits.to(at::kFloat).sigmoid(); }
+  bool is_one_logit(int64_t /*scores*/) const override { return false; }
+};
+
+/// Its `num_classes` outputs are the predictions themselves.
+class RegressionHead final : public LinearClsHead {
+ public:
+  struct Options : LinearClsHead::Options {
+    Options(const Config& config, const Registries& registries)
+        : LinearClsHead::Options(config.with("loss", config.section("loss").with_default("type", "MSELoss"))
+                                     .with_default("num_classes", 1),
+                                 registries) {
+      config.require(!logs_accuracy, "cal_acc", "must be false, as there are no classes");
+      if (config.has("topk")) config.locate("topk").warn("has no effect, as there are no classes");
+      if (config.has("accuracy_name") && config.peek().get("accuracy_name") != Value("accuracy_top-{k}"))
+        config.locate("accuracy_name").warn("has no effect, as there are no classes");
+    }
+  };
+
+  explicit RegressionHead(const Options& options) : LinearClsHead(options) {}
+
+  std::optional<int64_t> classes() const override { return std::nullopt; }
+
+ protected:
+  at::Tensor probabilities_of(const at::Tensor& logits) const override { return logits.to(at::kFloat); }
+  bool is_one_logit(int64_t /*scores*/) const override { return false; }
+};
+
+/// Hidden layers of `mid_channels` before the classifier, each with a norm, an activation and dropout.
+class StackedLinearClsHead final : public WeightedHead {
+ public:
+  struct Options : WeightedHead::Options {
+    Options(const Config& config, const Registries& registries)
+        : WeightedHead::Options(config, registries, Value()),
+          widths(config.get<std::vector<int64_t>>("mid_channels")),
+          drop_rate(read_rate(config, "dropout_rate")) {
+      config.require(!widths.empty() && std::ranges::min(widths) >= 1 && std::ranges::max(widths) <= kLargestCount,
+                     "mid_channels", concat("must be one or more widths of 1 to ", kLargestCount));
+      if (const Config section = config.section("norm_cfg"); config.has("norm_cfg") || config.is_probe())
+        norm = Norm(section, {"BN1d", "SyncBN", "LN", "GN"});
+      const Config section = config.section("act_cfg");
+      if (config.has("act_cfg") || std::ranges::count(config.keys(), "act_cfg") == 0)
+        activation = read_activation(section, "ReLU");
+    }
+
+    std::vector<int64_t> widths;
+    double drop_rate;
+    std::optional<Norm> norm;
+    Layer activation;
+  };
+
+  explicit StackedLinearClsHead(const Options& options) : WeightedHead(options) {
+    Module& owner = add_group(*this, "layers");
+    std::vector<Layer> layers;
+    int64_t inputs = options.inputs;
+    for (const int64_t width : options.widths) {
+      Module& block = add_group(owner, std::to_string(layers.size()));
+      layers.push_back(chain({add_linear(block, "fc", std::exchange(inputs, width), width),
+                              options.norm ? options.norm->add_to(block, "norm", width) : nullptr, options.activation,
+                              dropout(block, options.drop_rate)}));
+    }
+    layers.push_back(add_linear(add_group(owner, std::to_string(layers.size())), "fc", inputs, options.classes));
+    layers_ = chain(layers);
+  }
+
+ protected:
+  at::Tensor score(const at::Tensor& features) const override { return layers_(checked(features)); }
+
+ private:
+  Layer layers_;
 };
 
 /// ViT's head. DeiT's has a second classifier for the distillation token, and averages the two.
@@ -242,16 +328,22 @@ class GreedyHashHead final : public WeightedHead {
   double alpha_;
 };
 
+template <class Kind>
+Builder<Head> read_head_without_layers(const Config& config, const Registries& registries) {
+  const typename Kind::Options options(config, registries);
+  if (options.initializer.has_rules()) config.locate("init_cfg").warn("has no effect; this head has no layers");
+  return [options] { return std::make_shared<Kind>(options); };
+}
+
 }  // namespace
 
 void add_heads(Registry<Head>& registry) {
-  registry.add("ClsHead", [](const Config& config, const Registries& all) -> Builder<Head> {
-    const ClsHead::Options options(config, all);
-    if (options.initializer.has_rules()) config.locate("init_cfg").warn("has no effect; this head has no layers");
-    return [options] { return std::make_shared<ClsHead>(options); };
-  });
+  registry.add("ClsHead", read_head_without_layers<ClsHead>);
   registry.add<LinearClsHead>("LinearClsHead");
-  registry.add<MultiLabelLinearClsHead>("MultiLabelLinearClsHead");
+  registry.add<StackedLinearClsHead>("StackedLinearClsHead");
+  registry.add("MultiLabelClsHead", read_head_without_layers<MultiLabelHead<ClsHead>>);
+  registry.add<MultiLabelHead<LinearClsHead>>("MultiLabelLinearClsHead");
+  registry.add<RegressionHead>("RegressionHead");
   registry.add<TokenHead<false>>("VisionTransformerClsHead");
   registry.add<TokenHead<true>>("DeiTClsHead");
   registry.add<GreedyHashHead>("GreedyHashHead");

@@ -100,11 +100,86 @@ class LabelSmoothLoss final : public CrossEntropyLoss {
   std::optional<int64_t> classes_;
 };
 
+/// A loss of each score alone, of which the sum is divided by the number of samples, or of all scores.
+class ElementwiseLoss final : public Loss {
+ public:
+  using Formula = std::function<at::Tensor(const at::Tensor& scores, const at::Tensor& targets)>;
+
+  ElementwiseLoss(const Config& config, bool is_regression, Formula formula)
+      : formula_(std::move(formula)),
+        weight_(read_number(config, "loss_weight", 1.0)),
+        is_regression_(is_regression),
+        is_sum_(config.choice("reduction", {"mean", "sum"}) == "sum") {}
+
+  at::Tensor compute(const at::Tensor& scores, const at::Tensor& labels) const override {
+    const at::Tensor targets = is_regression_ ? regression_targets(labels, scores) : as_soft_labels(labels, scores);
+    const int64_t count = is_sum_ ? 1 : is_regression_ ? scores.numel() : scores.size(0);
+    return formula_(scores.to(at::kFloat), targets).sum() * (weight_ / static_cast<double>(count));
+  }
+
+ private:
+  Formula formula_;
+  double weight_;
+  bool is_regression_;
+  bool is_sum_;
+};
+
+double read_non_negative(const Config& config, const char* key, double fallback) {
+  const double number = read_number(config, key, fallback);
+  config.require(number >= 0, key, "must not be negative");
+  return number;
+}
+
+/// Lin et al., 2017: binary cross-entropy, weighted by a power of how far each probability is off.
+ElementwiseLoss::Formula read_focal_loss(const Config& config) {
+  return [gamma = read_non_negative(config, "gamma", 2), alpha = read_non_negative(config, "alpha", 0.25)](
+             const at::Tensor& scores, const at::Tensor& targets) {
+    const at::Tensor probability = scores.sigmoid();
+    const at::Tensor miss = probability + targets * (1 - 2 * probability);
+    return at::binary_cross_entropy_with_logits(scores, targets, {}, {}, at::Reduction::None) * miss.pow(gamma) *
+           (1 - alpha + targets * (2 * alpha - 1));
+  };
+}
+
+/// Ridnik et al., 2021: negatives have a power of their own, and cost nothing below the probability `clip`.
+ElementwiseLoss::Formula read_asymmetric_loss(const Config& config) {
+  const double margin = config.get<Value>("clip", 0.05).is_null() ? 0 : read_non_negative(config, "clip", 0.05);
+  return [margin, of_positives = read_non_negative(config, "gamma_pos", 0),
+          of_negatives = read_non_negative(config, "gamma_neg", 4), eps = read_non_negative(config, "eps", 1e-8),
+          uses_sigmoid = config.get("use_sigmoid", true)](const at::Tensor& scores, const at::Tensor& targets) {
+    const at::Tensor probability = uses_sigmoid ? scores.sigmoid() : scores.softmax(-1);
+    const at::Tensor hit = at::lerp((1 + margin - probability).clamp_max(1), probability, targets);
+    return -hit.clamp_min(eps).log() * (1 - hit).pow(of_negatives + targets * (of_positives - of_negatives));
+  };
+}
+
+ElementwiseLoss::Formula read_smooth_l1_loss(const Config& config) {
+  return [beta = read_non_negative(config, "beta", 1)](const at::Tensor& scores, const at::Tensor& targets) {
+    return at::smooth_l1_loss(scores, targets, at::Reduction::None, beta);
+  };
+}
+
 }  // namespace
 
 void add_losses(Registry<Loss>& registry) {
   registry.add<CrossEntropyLoss>("CrossEntropyLoss");
   registry.add<LabelSmoothLoss>("LabelSmoothLoss");
+  const auto add = [&](const char* name, bool is_regression,
+                       const std::function<ElementwiseLoss::Formula(const Config&)>& read) {
+    registry.add(name, [=](const Config& config, const Registries& /*all*/) -> Builder<Loss> {
+      return [loss = std::make_shared<ElementwiseLoss>(config, is_regression, read(config))] { return loss; };
+    });
+  };
+  using Numbers = const at::Tensor&;
+  add("FocalLoss", false, read_focal_loss);
+  add("AsymmetricLoss", false, read_asymmetric_loss);
+  add("MSELoss", true, [](const Config& /*config*/) {
+    return [](Numbers scores, Numbers targets) { return (scores - targets).square(); };
+  });
+  add("L1Loss", true, [](const Config& /*config*/) {
+    return [](Numbers scores, Numbers targets) { return (scores - targets).abs(); };
+  });
+  add("SmoothL1Loss", true, read_smooth_l1_loss);
 }
 
 }  // namespace hookline

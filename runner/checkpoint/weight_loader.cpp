@@ -6,13 +6,15 @@
 #include <hookline/core/log.h>
 #include <hookline/core/weight_adapter.h>
 #include <hookline/formats/download.h>
+#include <hookline/formats/model_zoo.h>
 #include <hookline/runner/checkpoint/previous_files.h>
 #include <hookline/runner/checkpoint/weight_names.h>
 
 namespace hookline {
 namespace {
 
-Checkpoint read_weights(const std::string& source) {
+Checkpoint read_weights(const std::string& given) {
+  const std::string source = url_of_named_weights(given);
   const std::filesystem::path file = local_file(source);
   try {
     return Checkpoint::read(file);

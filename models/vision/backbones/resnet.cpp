@@ -41,6 +41,8 @@ struct ResNetOptions : StagedBackbone::Options {
         out_indices(config, stages),
         strides(read_steps(config, "strides", {1, 2, 2, 2}, stages)),
         dilations(read_steps(config, "dilations", {1, 1, 1, 1}, stages)),
+        multi_grid(config.get<Numbers>("multi_grid", {})),
+        contracts_dilation(config.get("contract_dilation", false)),
         strides_early(config.choice("style", {"pytorch", "caffe"}) == "caffe"),
         has_deep_stem(config.get("deep_stem", false)),
         has_small_stem(config.get("small_stem", false)),
@@ -51,9 +53,19 @@ struct ResNetOptions : StagedBackbone::Options {
         has_flat_names(config.choice("naming", {"nested", "flat"}) == "flat"),
         norm(read_image_norm(config)) {
     config.require(!has_deep_stem || stem_channels >= 2, "stem_channels", "must be at least 2 with deep_stem");
+    if (!multi_grid.empty()) {
+      config.require(std::ssize(multi_grid) >= blocks[stages - 1], "multi_grid",
+                     concat("must have a dilation for each of the last stage's ", blocks[stages - 1], " blocks"));
+      read_steps(config, "multi_grid", {}, 1);
+    }
     config.require(frozen_stages <= stages, "frozen_stages", concat("must be at most ", stages));
     config.require(has_bottlenecks || (groups == 1 && se_ratio == 0), "depth", "must be 50 or more for ResNeXt and SE");
     config.require(!has_deep_stem || !has_small_stem, "deep_stem", "does not go with the stem for CIFAR; remove it");
+  }
+
+  int64_t dilation_of(int stage, int block) const {
+    if (!multi_grid.empty() && stage == stages - 1) return multi_grid[block];
+    return block == 0 && contracts_dilation ? std::max<int64_t>(dilations[stage] / 2, 1) : dilations[stage];
   }
 
   Numbers blocks;
@@ -69,6 +81,10 @@ struct ResNetOptions : StagedBackbone::Options {
   OutIndices out_indices;
   Numbers strides;
   Numbers dilations;
+  /// The dilations of the last stage's blocks.
+  Numbers multi_grid;
+  /// Whether a stage's first block has half its dilation.
+  bool contracts_dilation;
   /// In a bottleneck's first convolution, as in the paper, and not in its second.
   bool strides_early;
   bool has_deep_stem;
@@ -103,7 +119,7 @@ class ResNet final : public StagedBackbone {
       const int64_t outputs = options.base_channels * options.expansion << stage;
       for (int i = 0; i < options.blocks[stage]; ++i, ++done) {
         const ConvShape shape{std::exchange(inputs, outputs), outputs, 3, i == 0 ? options.strides[stage] : 1,
-                              options.dilations[stage]};
+                              options.dilation_of(stage, i)};
         const double rate = options.drop_path_rate * (options.ramps_drop_path ? done / last_block : 1);
         const Layer block = add_block(add_group(owner, std::to_string(i)), shape, rate);
         if (stage <= options.out_indices.last() || options.classes > 0) append(block);
@@ -194,7 +210,7 @@ class ResNet final : public StagedBackbone {
       branch.push_back(add_conv(owner, "conv" + suffix, conv));
       branch.push_back(options_.norm.add_to(owner, options_.norm.name(suffix), conv.outputs));
     }
-    last_scales_.push_back(owner.children().back()->parameters().front());
+    if (options_.norm.is_affine) last_scales_.push_back(owner.children().back()->parameters().front());
     const Layer shortcut = add_shortcut(owner, shape);
     if (options_.se_ratio > 0) branch.push_back(add_channel_gate(owner, shape.outputs, options_.se_ratio));
     branch.push_back(drop_path(owner, drop_rate));

@@ -6,6 +6,21 @@
 
 namespace hookline {
 
+void require_images(const at::Tensor& images, int64_t channels, bool has_in_channels) {
+  if (images.dim() != 4 || images.size(1) != channels) {
+    throw Error(concat("the backbone takes batches of N x ", channels, " x H x W, got ", images.sizes(),
+                       "; end the pipeline with ImageToTensor or PackInputs, and ",
+                       has_in_channels ? "set the backbone's in_channels to the images' channels"
+                                       : "load the images in colour, with color_type \"color\""));
+  }
+}
+
+void evaluate_batch_norms(const torch::nn::Module& owner) {
+  for (const std::shared_ptr<torch::nn::Module>& module : owner.modules(/*include_self=*/false)) {
+    if (module->as<torch::nn::BatchNorm2d>() != nullptr) module->eval();
+  }
+}
+
 StagedBackbone::Options::Options(const Config& config, const Value& usual_init)
     : initializer(config, usual_init),
       frozen_stages(config.get("frozen_stages", -1)),
@@ -23,12 +38,7 @@ StagedBackbone::StagedBackbone(const Options& options, int64_t channels)
       has_in_channels_(options.has_in_channels) {}
 
 std::vector<at::Tensor> StagedBackbone::forward_stages(const at::Tensor& images) {
-  if (images.dim() != 4 || images.size(1) != channels_) {
-    throw Error(concat("the backbone takes batches of N x ", channels_, " x H x W, got ", images.sizes(),
-                       "; end the pipeline with ImageToTensor or PackInputs, and ",
-                       has_in_channels_ ? "set the backbone's in_channels to the images' channels"
-                                        : "load the images in colour, with color_type \"color\""));
-  }
+  require_images(images, channels_, has_in_channels_);
   std::vector<at::Tensor> stages;
   at::Tensor x = images;
   for (size_t i = 0; i < layers_.size(); ++i) {
@@ -46,10 +56,7 @@ void StagedBackbone::end_stage(int stage, const OutIndices& out_indices) {
 void StagedBackbone::train(bool is_on) {
   Backbone::train(is_on);
   for (Module* module : frozen_) module->eval();
-  if (!norm_eval_) return;
-  for (const std::shared_ptr<Module>& module : modules(/*include_self=*/false)) {
-    if (module->as<torch::nn::BatchNorm2d>() != nullptr) module->eval();
-  }
+  if (norm_eval_) evaluate_batch_norms(*this);
 }
 
 void StagedBackbone::append(Layer layer) {

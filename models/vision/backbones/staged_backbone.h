@@ -7,6 +7,11 @@
 
 namespace hookline {
 
+/// `has_in_channels` says whether the config can set the channels.
+void require_images(const at::Tensor& images, int64_t channels, bool has_in_channels);
+/// For `norm_eval`.
+void evaluate_batch_norms(const torch::nn::Module& owner);
+
 /// `out_indices`: stages from 0 to `count` - 1. Negative ones count from the end.
 struct OutIndices {
   OutIndices() = default;

@@ -97,7 +97,9 @@ class VisionTransformer final : public StagedBackbone, public WeightAdapter {
         tensor_in(state_dict, concat(prefix, "patch_embed.", projection_name(), ".weight"), /*dimensions=*/4);
     std::set<Grid> grids;
     for (const Grid& image : image_sizes_in(saved_config))
-      grids.insert(count_patches(image, kernel.defined() ? Grid{kernel.size(2), kernel.size(3)} : options_.patch));
+      grids.insert(count_patches(image, kernel.defined() && options_.stride == options_.patch
+                                            ? Grid{kernel.size(2), kernel.size(3)}
+                                            : options_.stride));
     std::erase_if(grids, [&](const Grid& grid) { return !is_grid_of(rows, grid); });
     const bool is_known = grids.size() == 1;
     const auto side = static_cast<int64_t>(std::sqrt(rows.size(1)));
@@ -146,10 +148,10 @@ class VisionTransformer final : public StagedBackbone, public WeightAdapter {
     if (is_distilled) extra_tokens_.back() = register_parameter("dist_token", at::zeros({1, 1, width_}));
     Module& owner = add_group(*this, "patch_embed");
     const at::IntArrayRef patch = options_.patch;
-    projection_ = owner.register_module(
-        projection_name(),
-        torch::nn::Conv2d(
-            torch::nn::Conv2dOptions(options_.channels, width_, patch).stride(patch).bias(!options_.has_pre_norm)));
+    projection_ = owner.register_module(projection_name(),
+                                        torch::nn::Conv2d(torch::nn::Conv2dOptions(options_.channels, width_, patch)
+                                                              .stride(at::IntArrayRef(options_.stride))
+                                                              .bias(!options_.has_pre_norm)));
     // With a classifier of its own, the dropout stands before that instead.
     return options_.classes > 0 ? nullptr : dropout(owner, options_.blocks.front().drop_rate);
   }
@@ -164,7 +166,8 @@ class VisionTransformer final : public StagedBackbone, public WeightAdapter {
 
   at::Tensor embed(const at::Tensor& images) {
     const auto missing = [&](int axis) {
-      return (options_.patch[axis] - images.size(2 + axis) % options_.patch[axis]) % options_.patch[axis];
+      const int64_t last_start = (images.size(2 + axis) - 1) / options_.stride[axis] * options_.stride[axis];
+      return std::max<int64_t>(last_start + options_.patch[axis] - images.size(2 + axis), 0);
     };
     const at::Tensor map =
         projection_(missing(0) + missing(1) > 0 ? at::constant_pad_nd(images, {0, missing(1), 0, missing(0)}) : images);

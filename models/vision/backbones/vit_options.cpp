@@ -92,6 +92,9 @@ VitOptions::VitOptions(const Config& config, VitKind kind)
       kind(kind),
       channels(read_count(config, "in_channels", 3)),
       patch(read_grid(config, "patch_size", 16)),
+      stride(config.section("patch_cfg").get_optional<Config>("stride")
+                 ? read_grid(config.section("patch_cfg"), "stride", 16)
+                 : patch),
       has_class_token(config.get("with_cls_token", true)),
       has_pre_norm(config.get("pre_norm", false)),
       has_final_norm(config.get("final_norm", true)),
@@ -101,7 +104,7 @@ VitOptions::VitOptions(const Config& config, VitKind kind)
   blocks = read_blocks(config, kind, has_flat_names);
   out_indices = OutIndices(config, static_cast<int>(blocks.size()));
   places_extra_tokens = config.get("pos_embed_has_cls", kind != VitKind::deit3);
-  grid = count_patches(read_grid(config, "img_size", 224), patch);
+  grid = count_patches(read_grid(config, "img_size", 224), stride);
   config.require(classes == 0 || out_type != "featmap", "out_type",
                  "must be cls_token or avg_featmap in a backbone with num_classes");
   config.require(has_class_token || (out_type != "cls_token" && kind != VitKind::distilled), "with_cls_token",

@@ -13,8 +13,8 @@ enum class VitKind : uint8_t { plain, distilled, deit3 };
 using Grid = std::array<int64_t, 2>;
 
 /// Those at the right and lower edges are padded.
-inline Grid count_patches(const Grid& image, const Grid& patch) {
-  return {(image[0] + patch[0] - 1) / patch[0], (image[1] + patch[1] - 1) / patch[1]};
+inline Grid count_patches(const Grid& image, const Grid& stride) {
+  return {(image[0] + stride[0] - 1) / stride[0], (image[1] + stride[1] - 1) / stride[1]};
 }
 
 struct VitOptions : StagedBackbone::Options {
@@ -25,6 +25,8 @@ struct VitOptions : StagedBackbone::Options {
   OutIndices out_indices;
   int64_t channels;
   Grid patch;
+  /// Patches overlap if it is less than their size.
+  Grid stride;
   /// The patches of an image of `img_size`.
   Grid grid;
   bool has_class_token;
