@@ -16,6 +16,7 @@ void add_optimizers(Registries& registries) {
   registries.optimizers.add<RmsProp>("RMSprop");
   registries.optimizers.add<Lars>("LARS");
   registries.optimizers.add<Lamb>("Lamb");
+  add_elementwise_optimizers(registries.optimizers);
   add_paramwise_grouping(registries.groupings);
   add_regex_grouping(registries.groupings);
   add_no_decay_grouping(registries.groupings);

@@ -18,7 +18,8 @@ constexpr int64_t kLargestFloatStep = int64_t{1} << 24;
 /// A file does not name its optimizer, but each family of them has an option that the others lack.
 void check_family(const Dict& defaults, const Value& saved) {
   for (const Value& group : saved.at("param_groups").list()) {
-    for (const char* mark : {"dampening", "betas", "alpha", "eta", "trust_clip"}) {
+    for (const char* mark : {"dampening", "betas", "alpha", "eta", "trust_clip", "amsgrad", "lr_decay", "rho",
+                             "momentum_decay", "lambd", "etas"}) {
       if (defaults.contains(mark) == group.dict().contains(mark)) continue;
       throw Error("it is of another type; use --load-from to keep the weights and start the optimizer afresh");
     }
@@ -44,8 +45,8 @@ ParamState restore_member(const ParamState& current, const Value& saved) {
       state.steps = entry.is(Value::Kind::tensor) ? entry.tensor().item<int64_t>() : entry.integer();
     } else if (entry.is(Value::Kind::tensor) && entry.tensor().sizes() == parameter->value.sizes()) {
       state.buffer(name).copy_(state.is_gathered ? entry.tensor() : parameter->local_shard(entry.tensor()));
-    } else if (entry.is(Value::Kind::tensor) && saved.get("any_shape") == Value(true)) {
-      state.buffers.set(name, entry.tensor().to(parameter->weight().device()));
+    } else if (entry.is(Value::Kind::tensor) && (saved.get("any_shape") == Value(true) || entry.tensor().dim() == 0)) {
+      state.buffers.set(name, entry.tensor().to(parameter->weight().device()).clone());
     } else if (entry.is(Value::Kind::tensor)) {
       throw Error(concat(name, " of ", parameter->name, " is ", entry.describe(), ", not ", parameter->value.sizes()));
     }

@@ -27,6 +27,13 @@ OptionReader& OptionReader::betas() {
   return *this;
 }
 
+OptionReader& OptionReader::range(const char* key, double low, double high) {
+  const auto ends = config_.get<std::vector<double>>(key, {low, high});
+  config_.require(ends.size() == 2 && ends[0] > 0 && ends[0] <= ends[1], key, "must be [low, high], both above 0");
+  options_.set(key, Value(List(ends.begin(), ends.end()), Value::Form::tuple));
+  return *this;
+}
+
 OptionReader& OptionReader::momentum() {
   number("momentum", 0).number("dampening", 0).flag("nesterov");
   config_.require(!options_.at("nesterov").boolean() ||

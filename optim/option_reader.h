@@ -17,6 +17,8 @@ class OptionReader {
                        double most = std::numeric_limits<float>::max());
   OptionReader& flag(const char* key, bool fallback = false);
   OptionReader& betas();
+  /// Two numbers above 0, the smaller first.
+  OptionReader& range(const char* key, double low, double high);
   /// "momentum", "dampening" and "nesterov".
   OptionReader& momentum();
   /// PyTorch's choices of implementation, which change no result.
