@@ -10,7 +10,9 @@ namespace hookline {
 BestCheckpointHook::BestCheckpointHook(const Config& config)
     : config_(config),
       metric_(config.get<std::string>("save_best")),
-      fixed_file_(get_optional_path(config, "filename")) {
+      fixed_file_(get_optional_path(config, "filename")),
+      out_dir_(get_optional_path(config, "out_dir")) {
+  config.require(!contains(out_dir_.value_or(""), "://"), "out_dir", "must be a local folder");
   prefers_greater(config, metric_ == "auto" ? "accuracy" : metric_);  // So that a bad rule is found now.
 }
 
@@ -66,14 +68,22 @@ void BestCheckpointHook::after_val_epoch(Runner& runner) {
 
   std::string file = fixed_file_.value_or(concat("best_", tracked_, '_', runner.checkpoint_name(), ".pth"));
   std::ranges::replace(file, '/', '_');
-  if (!best_ && runner.rank() == 0) runner.claim_file(runner.checkpoint_dir() / file);  // It may be another metric's.
+  std::filesystem::path folder = runner.checkpoint_dir();
+  if (out_dir_ && !out_dir_->empty()) {
+    // As in mmcv, each run has a folder of its own there, named as its work folder is.
+    folder = std::filesystem::absolute(*out_dir_) / std::filesystem::weakly_canonical(runner.work_dir()).filename();
+    std::filesystem::create_directories(folder);
+  }
+  if (!best_ && runner.rank() == 0) runner.claim_file(folder / file);  // It may be another metric's.
   best_ = *score;
   // The name may come from a checkpoint, so it is trusted only as far as it looks like one of ours.
   const bool replaces = best_file_.starts_with("best_") && !contains(best_file_, "/") && best_file_ != file;
-  const std::filesystem::path replaced = replaces ? runner.checkpoint_dir() / best_file_ : "";
+  const std::filesystem::path replaced = replaces ? folder / best_file_ : "";
   best_file_ = file;
   log_info("The best ", tracked_, " so far is ", format_fixed(*score, 4));
-  runner.request_checkpoint({.file = file, .is_latest = false, .on_written = [replaced] {
+  runner.request_checkpoint({.file = folder == runner.checkpoint_dir() ? std::filesystem::path(file) : folder / file,
+                             .is_latest = false,
+                             .on_written = [replaced] {
                                std::error_code ignored;
                                std::filesystem::remove(replaced, ignored);
                              }});

@@ -18,6 +18,7 @@ class HOOKLINE_API BestCheckpointHook : public Hook {
   Config config_;
   std::string metric_;
   std::optional<std::string> fixed_file_;
+  std::optional<std::string> out_dir_;
   /// The metric that `best_` is a value of.
   std::string tracked_;
   std::optional<double> best_;

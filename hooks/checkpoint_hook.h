@@ -17,7 +17,15 @@ class HOOKLINE_API CheckpointHook : public PeriodicHook {
   void after_step(Runner& runner, int64_t done, bool is_last) override;
 
  private:
-  void save(Runner& runner, bool is_unscheduled) const;
+  /// `filename_tmpl`, around its number.
+  struct NameTemplate {
+    std::string prefix;
+    int digits = 0;
+    std::string suffix = ".pth";
+  };
+
+  /// `done` counts the steps of a scheduled checkpoint, and is empty for any other.
+  void save(Runner& runner, std::optional<int64_t> done) const;
 
   bool counts_iters_;
   int64_t interval_;
@@ -26,6 +34,9 @@ class HOOKLINE_API CheckpointHook : public PeriodicHook {
   bool saves_optimizer_;
   std::optional<std::string> out_dir_;
   bool exports_safetensors_;
+  int64_t begin_;
+  Dict meta_;
+  std::optional<NameTemplate> name_;
 };
 
 }  // namespace hookline

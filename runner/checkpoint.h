@@ -46,5 +46,8 @@ HOOKLINE_API std::vector<std::filesystem::path> list_checkpoints(const std::file
 /// Of the checkpoints that `newest` descends from, deletes those that come after the newest `kept`, itself included.
 /// Only unscheduled ones count, and those called `prefix` + "N.pth".
 HOOKLINE_API void delete_old_checkpoints(const std::filesystem::path& newest, std::string_view prefix, int64_t kept);
+/// The same, for those called `prefix` + N + `suffix`.
+HOOKLINE_API void delete_old_checkpoints(const std::filesystem::path& newest, std::string_view prefix,
+                                         std::string_view suffix, int64_t kept);
 
 }  // namespace hookline

@@ -34,8 +34,9 @@ bool belongs_to(const Value& contents, const Dict& ancestry) {
   return last != nullptr && last->is_number() && iter.is_number() && iter.real() <= last->real();
 }
 
-bool is_numbered(std::string_view name, std::string_view prefix) {
-  return name.starts_with(prefix) && name.substr(name.find_first_not_of("0123456789", prefix.size())) == ".pth";
+bool is_numbered(std::string_view name, std::string_view prefix, std::string_view suffix = ".pth") {
+  return name.starts_with(prefix) && name.ends_with(suffix) && name.size() > prefix.size() + suffix.size() &&
+         name.find_first_not_of("0123456789", prefix.size()) >= name.size() - suffix.size();
 }
 
 }  // namespace
@@ -56,13 +57,19 @@ bool is_ancestor(const fs::path& file, const Dict& ancestry) {
 }
 
 void delete_old_checkpoints(const fs::path& newest, std::string_view prefix, int64_t kept) {
+  delete_old_checkpoints(newest, prefix, ".pth", kept);
+}
+
+void delete_old_checkpoints(const fs::path& newest, std::string_view prefix, std::string_view suffix, int64_t kept) {
   const Dict ancestry = ancestry_of(read_without_tensors(newest));
   std::vector<std::string> damaged;
   for (const fs::path& file : list_checkpoints(newest.parent_path(), damaged)) {
     const std::string name = file.filename();
-    if (name == newest.filename() || !(is_numbered(name, "epoch_") || is_numbered(name, "iter_"))) continue;
+    const bool is_periodic = is_numbered(name, prefix, suffix);
+    if (name == newest.filename() || !(is_periodic || is_numbered(name, "epoch_") || is_numbered(name, "iter_")))
+      continue;
     const Value contents = read_without_tensors(file);
-    const bool counts = name.starts_with(prefix) || contents.get("hookline").get("is_unscheduled") == Value(true);
+    const bool counts = is_periodic || contents.get("hookline").get("is_unscheduled") == Value(true);
     std::error_code problem;
     if (counts && belongs_to(contents, ancestry) && --kept <= 0) fs::remove(file, problem);
     if (problem) log_warning(file.string(), ": cannot be deleted: ", problem.message());
