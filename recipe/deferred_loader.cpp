@@ -21,14 +21,18 @@ namespace {
 /// A dataset whose classes have other labels.
 class RelabelledDataset final : public Dataset {
  public:
-  RelabelledDataset(std::shared_ptr<const Dataset> dataset, const std::vector<int64_t>& labels)
-      : dataset_(std::move(dataset)), labels_(at::tensor(labels)) {}
+  RelabelledDataset(std::shared_ptr<const Dataset> dataset, const std::vector<int64_t>& labels, int64_t classes)
+      : dataset_(std::move(dataset)), labels_(at::tensor(labels)), classes_(classes) {}
 
   int64_t size() const override { return dataset_->size(); }
 
   Sample get(int64_t index, Random& random) const override {
     Sample sample = dataset_->get(index, random);
     at::Tensor* own = sample.find("labels");
+    if (own != nullptr && own->is_floating_point() && own->dim() == 1 && own->numel() >= labels_.numel()) {
+      *own = at::zeros({std::max(own->numel(), classes_)}).index_copy_(0, labels_, own->narrow(0, 0, labels_.numel()));
+      return sample;
+    }
     if (own == nullptr || own->scalar_type() != at::kLong || own->numel() != 1 || own->item<int64_t>() < 0 ||
         own->item<int64_t>() >= labels_.numel()) {
       throw Error("its label is not that of a named class; give this dataset the classes of training, in their order");
@@ -40,6 +44,8 @@ class RelabelledDataset final : public Dataset {
  private:
   std::shared_ptr<const Dataset> dataset_;
   at::Tensor labels_;
+  /// The width of multi-hot labels.
+  int64_t classes_;
 };
 
 /// FNV-1a over whole labels.
@@ -80,6 +86,7 @@ void DeferredLoader::open_hosted(HostedDataset& dataset, const Runner& runner, c
   if (!names.empty() && !known.empty() && names != known)
     place_.warn(class_differences(names, known), "; its labels are taken as they are");
   class_names_ = names;
+  for (const std::shared_ptr<Metric>& metric : metrics_) metric->set_class_names(class_names_);
   samples_ = dataset.size();
   const bool counts_iters = &known == &class_names_ && !runner.is_epoch_based();
   loader_ =
@@ -105,10 +112,14 @@ void DeferredLoader::open(Runner& runner, const std::vector<std::string>& known)
       if (labels.empty()) dataset->check_labels(*classes);
     }
     class_names_ = labels.empty() ? names : known;
+    palette_ = dataset->class_palette();
+    for (const std::shared_ptr<Metric>& metric : metrics_) metric->set_class_names(class_names_);
     samples_ = dataset->size();
     labels_hash_ = hash_labels(*dataset);
     file_names_hash_ = hash_file_names(*dataset);
-    if (!labels.empty()) dataset = std::make_shared<RelabelledDataset>(dataset, labels);
+    if (!labels.empty())
+      dataset =
+          std::make_shared<RelabelledDataset>(dataset, labels, runner.model().classes().value_or(std::ssize(known)));
     loader_ = std::make_unique<DataLoader>(dataset, options_);
     require_same(world, Dict{{"samples", dataset->size()}}, "dataset");
     split(world.rank(), world.size());

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <hookline/core/metric.h>
 #include <hookline/core/registry.h>
 #include <hookline/data/data_loader.h>
 
@@ -18,6 +19,9 @@ class DeferredLoader final : public Loader {
   /// by name, and any difference between the two sets is a warning or an Error.
   void open(Runner& runner, const std::vector<std::string>& known);
   const std::vector<std::string>& class_names() const { return class_names_; }
+  const List& palette() const { return palette_; }
+  /// They get the `class_names` when it is opened.
+  void name_classes_for(std::vector<std::shared_ptr<Metric>> metrics) { metrics_ = std::move(metrics); }
   int64_t samples() const { return samples_; }
   /// Of the labels in order, and below 2^63. It is 0 if they cannot be had without loading the samples.
   uint64_t labels_hash() const { return labels_hash_; }
@@ -39,6 +43,8 @@ class DeferredLoader final : public Loader {
   Location place_;
   std::unique_ptr<Loader> loader_;
   std::vector<std::string> class_names_;
+  List palette_;
+  std::vector<std::shared_ptr<Metric>> metrics_;
   int64_t samples_ = 0;
   uint64_t labels_hash_ = 0;
   uint64_t file_names_hash_ = 0;

@@ -13,10 +13,12 @@
 #include <hookline/hooks/eval_hook.h>
 #include <hookline/hooks/optimizer_hook.h>
 #include <hookline/optim/grouping.h>
+#include <hookline/recipe/dialects/upstream_options.h>
 #include <hookline/recipe/host.h>
 #include <hookline/recipe/plan.h>
 #include <hookline/recipe/plugins.h>
 #include <hookline/recipe/resolved_config.h>
+#include <hookline/recipe/separate_metric.h>
 #include <hookline/runner/checkpoint.h>
 #include <hookline/runner/random_state.h>
 
@@ -146,9 +148,20 @@ std::shared_ptr<DeferredLoader> plan_loader(const DataSpec& spec, const Registri
   return std::make_shared<DeferredLoader>(std::move(dataset), options, spec.dataset.locate());
 }
 
+std::shared_ptr<Metric> read_metric(const Config& config, size_t datasets, const Registries& registries) {
+  if (datasets == 0) return registries.metrics.build(config);
+  std::vector<std::shared_ptr<StatefulMetric>> metrics;
+  while (metrics.size() < datasets) {
+    if (!metrics.emplace_back(std::dynamic_pointer_cast<StatefulMetric>(registries.metrics.build(config))))
+      config.fail("only a StatefulMetric scores datasets apart; set separate_eval to false");
+  }
+  return std::make_shared<SeparateMetric>(metrics);
+}
+
 std::vector<std::shared_ptr<Metric>> read_metrics(const EvalSpec& spec, const Registries& registries) {
   std::vector<std::shared_ptr<Metric>> metrics;
-  for (const Config& metric : spec.metrics) attempt([&] { metrics.push_back(registries.metrics.build(metric)); });
+  for (const Config& metric : spec.metrics)
+    attempt([&] { metrics.push_back(read_metric(metric, spec.datasets, registries)); });
   return metrics;
 }
 
@@ -180,6 +193,7 @@ void Recipe::Plan::read_tests(const RecipeSpec& spec, const Registries& registri
     if (!entry.data) continue;
     attempt([&, &data = *entry.data] {
       tests.push_back({data, plan_loader(data, registries), read_metrics(entry, registries)});
+      tests.back().loader->name_classes_for(tests.back().metrics);
     });
   }
 }
@@ -225,7 +239,9 @@ void Recipe::Plan::read_components(const RecipeSpec& spec, const Registries& reg
   for (const EvalSpec& entry : spec.evaluations) {
     const std::vector<std::shared_ptr<Metric>> metrics = read_metrics(entry, registries);
     attempt([&] {
-      std::shared_ptr<Hook> hook = std::make_shared<EvalHook>(add_loader(entry.data), metrics, entry.hook);
+      const std::shared_ptr<DeferredLoader> loader = add_loader(entry.data);
+      if (loader) loader->name_classes_for(metrics);
+      std::shared_ptr<Hook> hook = std::make_shared<EvalHook>(loader, metrics, entry.hook);
       entry.hook.reject_unread("EvalHook");
       hooks.push_back({[hook] { return hook; }, entry.priority, "EvalHook"});
     });
@@ -241,12 +257,15 @@ void Recipe::Plan::read(const Config& config, const Config& as_written, bool fol
     if (Membership::from_environment(options.launcher).value_or(Membership()).rank != 0) set_log_level(LogLevel::error);
   });
   plan.dialect = detect_dialect(config);
-  const Config settings = plan.config = lift_settings(config, plan.dialect);
+  const UnreadKeyHandler knows_upstream(
+      upstream_options_handler(registries.context.host != nullptr && !options.is_from_keywords));
+  Config settings = plan.config = lift_settings(config, plan.dialect);
   attempt([&] { plan.membership = Membership::from_environment(options.launcher, read_port(settings)); });
   const Membership member = plan.membership.value_or(Membership());
   attempt([&] { apply_log_level(settings); });
   if (member.rank != 0) set_log_level(LogLevel::error);
   attempt([&] { load_custom_imports(settings, registries); });
+  settings = plan.config = without_own_scopes(settings, plan.dialect, registries);
   attempt([&] {
     const bool asks = contains(to_json(settings.get<Value>("hosted", false)), "true");
     settings.require(!asks || (registries.context.host != nullptr && !options.is_from_keywords), "hosted",

@@ -54,6 +54,11 @@ struct Prediction {
 
   std::filesystem::path image;
   std::vector<Class> best;
+  /// From a built-in segmentor: a tensor of each pixel's class as a byte, and red, green and blue of each class.
+  Value mask = {};
+  List palette = {};
+  /// The scores are a regression's values, in their own order.
+  bool is_regression = false;
 };
 
 /// A config that has been translated and checked, down to the last option of each component. No data has been read

@@ -79,6 +79,7 @@ std::unique_ptr<Runner> Recipe::Plan::build(const RunnerOptions& options) const 
   for (const std::shared_ptr<DeferredLoader>& loader : loaders) loader->open(*built, loaders.front()->class_names());
   if (const std::vector<std::string>& names = loaders.front()->class_names(); !names.empty())
     built->set_meta("CLASSES", List(names.begin(), names.end()));
+  if (const List& palette = loaders.front()->palette(); !palette.empty()) built->set_meta("PALETTE", palette);
 
   const double lr_factor = batch_ratio ? *batch_ratio * built->world_size() : 1;
   if (batch_ratio) log_info("auto_scale_lr multiplies every learning rate by ", lr_factor);

@@ -9,21 +9,27 @@ namespace {
 
 /// An unread top-level key passes for a helper variable. These change what upstream does, so they must not.
 void reject_unsupported(const Config& config, const std::string& dialect) {
-  OrderedMap<const char*> remedies{
-      {"oss_work_dir", "object storage is not supported; use a mounted folder as work_dir"},
-      {"compile", "torch.compile needs Python; remove it"},
-      {"runner_type", "there is one runner; remove it"},
-      {"strategy", "is not supported; remove it, and shard with model_wrapper_cfg"}};
-  for (const char* key : {"optim_wrapper", "param_scheduler", "default_hooks", "randomness", "train_dataloader"}) {
-    if (dialect != "mmengine")
-      remedies.set(key, "belongs to an mmengine recipe, which has an optim_wrapper; remove it");
+  const auto is_set = [&](const char* key, const Value& usual = false) {
+    const Value value = config.get<Value>(key, nullptr);
+    return !value.is_null() && value != usual;
+  };
+  const auto reject = [&](const char* key, const char* remedy) {
+    attempt([&] { config.get<Config>(key).fail(remedy); });
+  };
+  if (dialect == "easycv" && is_set("oss_work_dir"))
+    reject("oss_work_dir", "object storage is not supported; use a mounted folder as work_dir");
+  if (dialect == "mmengine") {
+    if (is_set("compile")) reject("compile", "torch.compile needs Python; remove it");
+    if (is_set("runner_type", "Runner"))
+      reject("runner_type", "there is one runner; remove it, and shard with model_wrapper_cfg");
+    if (config.peek().get("strategy").is(Value::Kind::dict))
+      ignore_option(config, "strategy", "has no effect, here or in mmengine's Runner; shard with model_wrapper_cfg");
+    return;
   }
-  for (const auto& entry : remedies) {
-    const Value value = config.get<Value>(entry.first, nullptr);
-    if (value.is_null() || value == Value(false) || (entry.first == "runner_type" && value == Value("Runner")))
-      continue;
-    attempt([&] { config.get<Config>(entry.first).fail(entry.second); });
-  }
+  for (const char* key :
+       {"optim_wrapper", "param_scheduler", "default_hooks", "randomness", "train_dataloader", "compile"})
+    ignore_option(config, key,
+                  "has no effect, here or upstream; it belongs to an mmengine recipe, which has no data section");
 }
 
 /// Either spelling is understood in both older dialects, but each toolbox skips the other's keys.
@@ -56,6 +62,8 @@ void require_training_sections(const Config& config) {
 }
 
 Config translate_runner(const Config& config, const RecipeSpec& spec) {
+  if (spec.segments && !config.has("runner") && config.has("total_iters"))
+    return Config{{"type", "IterBasedRunner"}}.with("max_iters", config.get<Config>("total_iters"));
   if (!config.has("runner") && !config.has("total_epochs")) {
     config.locate("runner").fail(
         "the length of the run is missing; add total_epochs, or "
@@ -135,6 +143,21 @@ Config with_default_threshold(const Config& metric, const RecipeSpec& spec) {
   return spec.follows_toolbox && is_unset ? metric.with_default("thrs", 0) : metric;
 }
 
+std::vector<Config> for_each_threshold(const Config& metric, bool is_one_several) {
+  if (!metric.peek().get("thrs").is(Value::Kind::list)) return {metric};
+  const auto thresholds = metric.get<std::vector<Config>>("thrs");
+  metric.require(!thresholds.empty(), "thrs", "must not be empty");
+  std::vector<Config> metrics;
+  for (const Config& threshold : thresholds) {
+    const std::string suffix =
+        threshold.is_null() ? "_no-thr"
+                            : concat(is_one_several ? "_thr_" : "_thr-", format_fixed(threshold.as<double>(), 2));
+    metrics.push_back(
+        metric.with("thrs", threshold).with_default("suffix", thresholds.size() > 1 || is_one_several ? suffix : ""));
+  }
+  return metrics;
+}
+
 std::string detect_dialect(const Config& config) {
   std::string dialect = "mmcv";
   const Value all = config.peek();
@@ -147,7 +170,9 @@ std::string detect_dialect(const Config& config) {
       if (!all.get(loader).get("dataset").is_null()) dialect = "mmengine";
     }
   }
-  if (config.has("optim_wrapper")) dialect = "mmengine";
+  const bool is_whole_without =
+      !data.get("train").is_null() && config.has("optimizer") && !config.has("train_dataloader");
+  if (config.has("optim_wrapper") && !is_whole_without) dialect = "mmengine";
   std::string named = to_lower(config.get_optional<std::string>("dialect").value_or(dialect));
   config.require(named == "mmcv" || named == "easycv" || named == "mmengine", "dialect",
                  "must be mmcv, easycv or mmengine");
@@ -164,10 +189,15 @@ Config lift_settings(const Config& config, const std::string& dialect) {
 RecipeSpec translate(const Config& config, const std::string& dialect, const TranslationOptions& options) {
   RecipeSpec spec{.dialect = dialect, .registries = options.registries};
   // A recipe does not name its toolbox. The type of its model does.
+  spec.segments = config.peek().get("model").get("type") == Value("EncoderDecoder") &&
+                  options.registries->models.is_builtin("EncoderDecoder");
   spec.follows_toolbox =
-      options.follows_toolbox ||
+      options.follows_toolbox || spec.segments ||
       config.peek().get("model").get("type") == Value(dialect == "easycv" ? "Classification" : "ImageClassifier");
-  attempt([&] { spec.model = translate_model(config, dialect); });
+  attempt([&] {
+    spec.model = translate_model(config, dialect);
+    if (spec.segments) spec.model = translate_segmentor(*spec.model, dialect);
+  });
   if (options.tests) {
     attempt(
         [&] { dialect == "mmengine" ? translate_mmengine_test(config, spec) : translate_data(config, options, spec); });

@@ -40,6 +40,8 @@ struct EvalSpec {
   std::vector<Config> metrics;
   Config hook;
   std::optional<Priority> priority;
+  /// Under `separate_eval`, how many datasets are scored apart.
+  size_t datasets = 0;
 };
 
 /// A part whose translation has failed is left empty.
@@ -59,9 +61,10 @@ struct RecipeSpec {
   ParallelOptions parallel;
   /// Whether the recipe names NCCL, and does not merely leave the choice to us.
   bool asks_for_nccl = false;
-  /// Whether the model is mmcls's, EasyCV's or MMPreTrain's, so that what that toolbox's training script sets holds
-  /// too.
+  /// Whether the model is a toolbox's, so that what its training script sets holds too.
   bool follows_toolbox = false;
+  /// Whether it is MMSegmentation's, whose script and spellings hold then.
+  bool segments = false;
 };
 
 struct TranslationOptions {
@@ -88,10 +91,19 @@ void translate_mmengine(const Config& config, const TranslationOptions& options,
 void translate_data(const Config& config, const TranslationOptions& options, RecipeSpec& spec);
 void translate_mmengine_test(const Config& config, RecipeSpec& spec);
 Config translate_model(const Config& config, const std::string& dialect);
-Config translate_dataset(const Config& dataset, const std::string& dialect);
+/// It may be a list of datasets.
+Config translate_dataset(const Config& dataset, const RecipeSpec& spec, bool is_for_testing);
+Config translate_segmentor(const Config& model, const std::string& dialect);
+Config translate_seg_dataset(const Config& dataset, const RecipeSpec& spec);
 void translate_parallelism(const Config& config, RecipeSpec& spec);
 void translate_optimizers(const Config& config, RecipeSpec& spec);
 void translate_hooks(const Config& config, const TranslationOptions& options, RecipeSpec& spec);
+
+/// A view in which "mmpretrain.ResNet" is "ResNet", in a recipe of that toolbox.
+Config without_own_scopes(const Config& config, const std::string& dialect, const Registries& registries);
+
+/// The first dataset that is no wrapper.
+Config innermost_dataset(const Config& dataset, const Registries& registries);
 
 /// The job's port, for a launcher that names none.
 int read_port(const Config& config);
@@ -114,6 +126,24 @@ bool names_one_of(const Config& config, const Registry<T>& registry) {
   return type.is(Value::Kind::text) && registry.contains(type.text());
 }
 
+/// Its `type`, or "".
+inline std::string type_named_in(const Config& config) {
+  const Value type = config.peek().get("type");
+  return type.is(Value::Kind::text) ? type.text() : "";
+}
+
+/// Whether a plugin or Python has registered the dict's type, whose options are then its own business.
+template <class T>
+bool is_the_users(const Config& config, const Registry<T>& registry) {
+  return names_one_of(config, registry) && !registry.is_builtin(type_named_in(config));
+}
+
+/// A view whose `init_cfg` loads that file.
+inline Config with_pretrained(const Config& part, const Config& file) {
+  part.require(!part.has("init_cfg"), "init_cfg", "pretrained is set too; keep one of them");
+  return part.with("init_cfg", Config{{"type", "Pretrained"}}.with("checkpoint", file));
+}
+
 /// For an optimizer hook of the user's, when --fp16 or the fp16 key asks for it.
 inline Config with_mixed_precision(const Config& hook) {
   hook.require(hook.get("mixed_precision", true), "mixed_precision", "contradicts --fp16 or the fp16 key; remove one");
@@ -133,13 +163,18 @@ inline bool has_iter_based_runner(const RecipeSpec& spec) {
 /// mmcls and MMPreTrain count a prediction only if its score is above 0, which one that has underflowed is not.
 Config with_default_threshold(const Config& metric, const RecipeSpec& spec);
 
+/// A metric for each of several `thrs`, with upstream's suffix. `is_one_several` says whether a list of one counts as
+/// such.
+std::vector<Config> for_each_threshold(const Config& metric, bool is_one_several);
+
 /// A section that is absent has its defaults, and one that is null is switched off.
 bool is_switched_off(const Config& config, const std::string& key);
 
 /// Adds a hook that the user has listed, with the meaning that its type has in the dialect.
 void add_custom_hook(const Config& hook, RecipeSpec& spec);
 
-/// Adds the hook for `save_best` and `rule` if `section` has them, and returns the rest of it.
-Config take_save_best(const Config& section, RecipeSpec& spec);
+/// Adds a hook for each metric of `save_best` if `section` has any, and returns the rest of it. With `takes_out_dir`,
+/// that option is theirs.
+Config take_save_best(const Config& section, RecipeSpec& spec, bool takes_out_dir = false);
 
 }  // namespace hookline

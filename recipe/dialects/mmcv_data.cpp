@@ -49,54 +49,58 @@ Config with_sampler(const Config& loader, const Config& config, const Config& da
 
 class DataSection {
  public:
-  DataSection(const Config& config, const std::string& dialect, bool tests)
+  DataSection(const Config& config, const RecipeSpec& spec, bool tests)
       : data_(tests && config.has("eval_pipelines") ? config.section("data") : config.get<Config>("data")),
-        dialect_(dialect),
+        spec_(spec),
         tests_(tests),
         shared_(overlay_loader_options({}, data_)) {}
 
   DataSpec for_training(const Config& config, const Registries& registries) const {
-    const Config loader =
-        with_sampler(shared_.with_default("drop_last", dialect_ == "easycv"), config, data_, registries);
-    return describe(data_.get<Config>("train"), loader, "train_dataloader");
+    const Config loader = shared_.with_default("drop_last", spec_.dialect == "easycv" || spec_.segments);
+    return describe(data_.get<Config>("train"),
+                    spec_.segments ? loader : with_sampler(loader, config, data_, registries), "train_dataloader",
+                    /*is_for_testing=*/false);
   }
 
   /// mmcls reads `val` for a workflow as it reads `train`: with that pipeline, and those options of the loader.
   DataSpec for_val_phase_of_mmcls(const DataSpec& training) const {
     const auto train = data_.get<Config>("train");
-    if (!train.has("pipeline")) return for_evaluation();
-    const Config val = data_.get<Config>("val").with("pipeline", train.unread("pipeline"));
-    return {for_evaluation(val).dataset, training.loader.without("sampler")};
+    const auto val = data_.get<Config>("val");
+    if (train.peek().get("pipeline").is_null() || val.peek().get("pipeline").is_null()) return for_evaluation();
+    return {for_evaluation(val.with("pipeline", train.unread("pipeline"))).dataset, training.loader.without("sampler")};
   }
 
   /// The default is `val`, or in a test `test` if there is one.
   DataSpec for_evaluation(const std::optional<Config>& dataset = std::nullopt) const {
     const bool has_test_data = tests_ && (data_.has("test") || !data_.has("val"));
-    const Config in_order = shared_.with("shuffle", Config::from(false)).with("drop_last", Config::from(false));
-    return describe(
-        (dataset ? *dataset : data_.get<Config>(has_test_data ? "test" : "val")).with_default("test_mode", true),
-        in_order, has_test_data ? "test_dataloader" : "val_dataloader");
+    Config in_order = shared_.with("shuffle", Config::from(false)).with("drop_last", Config::from(false));
+    if (spec_.segments) in_order = in_order.with("batch_size", Config::from(1));
+    return describe(dataset ? *dataset : data_.get<Config>(has_test_data ? "test" : "val"), in_order,
+                    has_test_data ? "test_dataloader" : "val_dataloader", /*is_for_testing=*/true);
   }
 
   const Config& config() const { return data_; }
 
  private:
-  DataSpec describe(const Config& dataset, const Config& defaults, const char* overrides) const {
+  DataSpec describe(const Config& dataset, const Config& defaults, const char* overrides, bool is_for_testing) const {
     const Config section = data_.section(overrides);
     // EasyCV keeps a loader's options among those of its dataset.
-    const auto [rest, inline_options] = split_off(dataset, {"shuffle", "imgs_per_gpu", "workers_per_gpu"});
+    const auto [rest, inline_options] = dataset.kind() == Value::Kind::list
+                                            ? std::pair(dataset, Config())
+                                            : split_off(dataset, {"shuffle", "imgs_per_gpu", "workers_per_gpu"});
     Config loader = overlay_loader_options(overlay_loader_options(defaults, section), inline_options);
     for (const char* key : {"batch_sampler", "collate_fn"}) {
       if (section.peek().dict().contains(key) && section.peek().get(key).is_null()) loader = loader.without(key);
     }
     if (const auto sampler = section.get_optional<Config>("sampler")) loader = loader.with("sampler", *sampler);
     section.without("sampler").without("batch_sampler").without("collate_fn").reject_unread(overrides);
-    if (!loader.has("batch_size")) data_.get<int>(dialect_ == "easycv" ? "imgs_per_gpu" : "samples_per_gpu");
-    return {translate_dataset(rest, dialect_), loader};
+    if (!loader.has("batch_size")) data_.get<int>(spec_.dialect == "easycv" ? "imgs_per_gpu" : "samples_per_gpu");
+    if (spec_.segments) loader = loader.with_default("collate_fn", Dict{{"type", "pseudo_collate"}});
+    return {translate_dataset(rest, spec_, is_for_testing), loader};
   }
 
   Config data_;
-  std::string dialect_;
+  const RecipeSpec& spec_;
   bool tests_;
   Config shared_;
 };
@@ -104,7 +108,13 @@ class DataSection {
 /// mmcls names its metrics, and gives all of them one set of options.
 Config translate_named_metric(const Config& name, const Config& options, const RecipeSpec& spec) {
   const auto word = name.as<std::string>();
+  if (is_the_users(Config().with("type", name), spec.registries->metrics)) return options.with("type", name);
   if (word == "accuracy") return retyped(with_default_threshold(options, spec).without("average_mode"), "Accuracy");
+  if (word == "mAP") return Config{{"type", "AveragePrecision"}};
+  if (std::ranges::count(List{"CP", "CR", "CF1", "OP", "OR", "OF1"}, Value(word)) > 0)
+    return retyped(renamed(options, "k", "topk"), "MultiLabelMetric")
+        .with("items", name)
+        .with_default("ignore_difficult", false);
   if (word != "precision" && word != "recall" && word != "f1_score" && word != "support")
     return options.with("type", name);
   return retyped(renamed(options.without("topk"), "average_mode", "average"), "SingleLabelMetric").with("items", name);
@@ -112,7 +122,8 @@ Config translate_named_metric(const Config& name, const Config& options, const R
 
 /// mmcls reports them in an order of its own, of which `save_best="auto"` takes the first.
 void sort_as_mmcls(std::vector<Config>& metrics) {
-  const List order{"accuracy", "support", "precision", "recall", "f1_score"};
+  const List order{"accuracy", "support", "precision", "recall", "f1_score", "mAP",
+                   "CP",       "CR",      "CF1",       "OP",     "OR",       "OF1"};
   const auto place = [&](const Config& metric) { return std::ranges::find(order, metric.peek()) - order.begin(); };
   if (std::ranges::all_of(metrics, [&](const Config& metric) { return place(metric) < std::ssize(order); }))
     std::ranges::stable_sort(metrics, {}, place);
@@ -144,19 +155,42 @@ Config as_mmcls_evaluates(const Config& section, const RecipeSpec& spec) {
   return hook;
 }
 
+/// MMSegmentation 0.x gives fractions, and each class's too.
+Config translate_seg_metric(const Config& names, const std::optional<DataSpec>& data, const RecipeSpec& spec) {
+  const Config metric =
+      Config{{"type", "IoUMetric"}, {"percent", false}, {"classwise", true}}.with("iou_metrics", names);
+  const Value ignored = data ? innermost_dataset(data->dataset, *spec.registries).peek().get("ignore_index") : Value();
+  return ignored.is_null() ? metric : metric.with_default("ignore_index", ignored);
+}
+
 void add_mmcv_evaluation(const Config& config, const std::optional<DataSection>& data, RecipeSpec& spec) {
-  const Config section = ignore_option(take_save_best(config.section("evaluation"), spec), "gpu_collect", kRanksShare);
+  const Config section = ignore_option(take_save_best(config.section("evaluation"), spec, /*takes_out_dir=*/true),
+                                       "gpu_collect", kRanksShare);
   const auto [hook, scoring] = split_off(section, {"metric", "metric_options"});
   const bool is_mmcls = spec.follows_toolbox && spec.dialect == "mmcv";
   EvalSpec evaluation{.hook = is_mmcls ? as_mmcls_evaluates(hook, spec) : hook};
   if (data) attempt([&] { evaluation.data = data->for_evaluation(); });
-  auto metrics = scoring.with_default("metric", "accuracy").get<std::vector<Config>>("metric");
+  if (const Value dataset = evaluation.data ? evaluation.data->dataset.peek() : Value();
+      dataset.get("separate_eval") == Value(true) && spec.registries->datasets.is_builtin(dataset.at("type").text()))
+    evaluation.datasets = dataset.at("datasets").list().size();
+  const auto named = scoring.with_default("metric", spec.segments ? "mIoU" : "accuracy").get<Config>("metric");
+  auto metrics = named.as<std::vector<Config>>();
+  const auto is_of_masks = [](const Config& name) {
+    return std::ranges::count(List{"mIoU", "mDice", "mFscore"}, name.peek()) > 0;
+  };
+  if (std::ranges::any_of(metrics, is_of_masks) && !spec.registries->metrics.contains("mIoU"))
+    metrics = {translate_seg_metric(named, evaluation.data, spec)};
   if (is_mmcls) sort_as_mmcls(metrics);
   for (Config metric : metrics) {
     const bool is_plain = is_mmcls && metric.peek() == Value("accuracy") && has_plain_accuracy(config);
     if (metric.kind() != Value::Kind::dict)
       metric = translate_named_metric(metric, scoring.section("metric_options"), spec);
-    evaluation.metrics.push_back(is_plain && !metric.has("prefix") ? metric.with_default("name", "accuracy") : metric);
+    if (is_plain && !metric.has("prefix")) metric = metric.with_default("name", "accuracy");
+    if (metric.peek().get("items") == Value("support")) metric = metric.without("thrs");
+    if (is_the_users(metric, spec.registries->metrics))
+      evaluation.metrics.push_back(metric);
+    else
+      std::ranges::copy(for_each_threshold(metric, /*is_one_several=*/true), std::back_inserter(evaluation.metrics));
   }
   spec.evaluations.push_back(evaluation);
 }
@@ -181,7 +215,7 @@ Config translate_evaluator(const Config& evaluator, bool is_first, RecipeSpec& s
                                  {"filename", score + "_best.pth"},
                                  {"rule", i < ways.size() && ways[i] == "min" ? "less" : "greater"}}});
   }
-  return ignore_option(evaluator, "class_list", "has no effect; there is no confusion matrix")
+  return ignore_option(evaluator, "class_list", "has no effect; add a ConfusionMatrix to the evaluators")
       .with("type", Config::from("Accuracy"))
       .with_default("prefix", prefix + "neck_top");
 }
@@ -247,7 +281,7 @@ void translate_evaluations(const Config& config, const std::optional<DataSection
 
 void translate_data(const Config& config, const TranslationOptions& options, RecipeSpec& spec) {
   std::optional<DataSection> data;
-  attempt([&] { data.emplace(config, spec.dialect, options.tests); });
+  attempt([&] { data.emplace(config, spec, options.tests); });
   if (options.evaluates || options.tests) attempt([&] { translate_evaluations(config, data, spec); });
   if (options.tests && spec.evaluations.empty()) add_mmcv_evaluation(config, data, spec);
   if (!data || options.tests) return;

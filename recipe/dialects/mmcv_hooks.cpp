@@ -143,20 +143,44 @@ bool is_switched_off(const Config& config, const std::string& key) {
 
 void add_custom_hook(const Config& hook, RecipeSpec& spec) {
   const auto type = hook.get<std::string>("type");
-  if (type == "VisualizationHook") {
-    hook.require(!hook.get("enable", false), "enable", "pictures are not drawn; set this to false");
+  const bool is_known = spec.registries->hooks.contains(type);
+  if (type == "VisualizationHook" || (type == "SegVisualizationHook" && !is_known)) {
+    const char* key = type == "VisualizationHook" ? "enable" : "draw";
+    const bool draws = hook.get(key, false);
+    hook.require(!draws || spec.registries->context.host == nullptr, key,
+                 "only upstream's hook draws pictures; set this to false");
     hook.value();
-    return hook.locate().warn("has no effect, as it is not enabled");
+    return draws
+               ? hook.locate(key).warn("has no effect without Python, which draws the pictures; run python -m hookline")
+               : hook.locate().warn("has no effect, as it is not enabled");
   }
+  if (type == "ClassNumCheckHook" && !is_known)
+    return hook.locate().warn("has no effect; the classes are always compared with the model's");
   if (type == "DistSamplerSeedHook") return hook.locate().warn("has no effect; every epoch has its own order anyway");
   if (type == "PreciseBNHook" && spec.dialect == "mmcv") hook.attempt([&] { note_order_of_precise_bn(hook); });
   spec.hooks.push_back({type == "EMAHook" ? translate_ema(hook, spec.dialect) : hook});
 }
 
-Config take_save_best(const Config& section, RecipeSpec& spec) {
-  const auto [rest, best] = split_off(section, {"save_best", "rule"});
-  best.require(best.has("save_best") || !best.has("rule"), "rule", "needs save_best; add that, or remove this");
-  if (best.has("save_best")) spec.hooks.push_back({best.with_default("type", "BestCheckpointHook")});
+Config take_save_best(const Config& section, RecipeSpec& spec, bool takes_out_dir) {
+  std::vector<std::string> keys{"save_best", "rule", "greater_keys", "less_keys"};
+  if (takes_out_dir) keys.emplace_back("out_dir");
+  const auto [rest, best] = split_off(section, keys);
+  const auto metrics = best.get<std::vector<Config>>("save_best", {});
+  if (metrics.empty()) {
+    for (const std::string& key : keys) {
+      if (key != "save_best") ignore_option(best, key, "has no effect, here or upstream, without save_best");
+    }
+    return rest;
+  }
+  const auto rules = best.get<std::vector<Config>>("rule", {});
+  best.require(rules.size() <= 1 || rules.size() == metrics.size(), "rule",
+               "must be one rule, or one for each of save_best");
+  for (size_t i = 0; i < metrics.size(); ++i) {
+    Config hook = best.with_default("type", "BestCheckpointHook").with("save_best", metrics[i]).without("rule");
+    if (!rules.empty()) hook = hook.with("rule", rules[i % rules.size()]);
+    // The first keeps the id that it has alone, and so its best when a resumed run adds others.
+    spec.hooks.push_back({i > 0 ? hook.with("name", metrics[i]) : hook});
+  }
   return rest;
 }
 
@@ -179,6 +203,8 @@ void translate_hooks(const Config& config, const TranslationOptions& options, Re
   attempt([&] {
     if (is_switched_off(config, "checkpoint_config")) return;
     const Config rest = take_save_best(config.section("checkpoint_config"), spec);
+    if (rest.get("sync_buffer", false))
+      spec.hooks.push_back({Config{{"type", "SyncBuffersHook"}, {"priority", "ABOVE_NORMAL"}, {"name", "checkpoint"}}});
     spec.hooks.push_back({rest.with_default("type", "CheckpointHook")});
   });
   spec.hooks.push_back({Config{{"type", "IterTimerHook"}}});
@@ -186,8 +212,11 @@ void translate_hooks(const Config& config, const TranslationOptions& options, Re
   attempt([&] {
     const Value ema = config.peek().get("ema");
     if (ema.is_null() || ema == Value(false) || ema == Value(Dict{})) return;
-    config.require(spec.dialect == "easycv", "ema",
-                   "is EasyCV's; remove it, and list an EMAHook in custom_hooks with 1 - decay as its momentum");
+    if (spec.dialect != "easycv") {
+      ignore_option(config, "ema",
+                    "has no effect, here or in mmcls, as it is EasyCV's; list an EMAHook in custom_hooks");
+      return;
+    }
     add_custom_hook(config.section("ema").with_default("type", "EMAHook"), spec);
   });
   attempt([&] { add_export(config, spec); });

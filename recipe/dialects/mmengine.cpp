@@ -101,7 +101,9 @@ Loop translate_loop(const Config& config, RecipeSpec& spec) {
 Config with_builtin_sampler(const Config& rest, const Config& sampler, bool is_training) {
   const std::string type = sampler.choice("type", {"DefaultSampler", "InfiniteSampler", "RepeatAugSampler"});
   sampler.require(is_training || type == "DefaultSampler", "type", "is for training only; use DefaultSampler");
-  sampler.require(sampler.get("round_up", true), "round_up", "must be true, so that the ranks have as many batches");
+  // An evaluation never counts the padding.
+  if (!sampler.get("round_up", true) && is_training)
+    sampler.locate("round_up").warn("has no effect; the ranks must have as many batches");
   Config loader = rest.with("shuffle", Config::from(sampler.get("shuffle", true)))
                       .with("endless", Config::from(type == "InfiniteSampler"));
   if (type == "RepeatAugSampler")
@@ -110,31 +112,64 @@ Config with_builtin_sampler(const Config& rest, const Config& sampler, bool is_t
   return loader;
 }
 
-DataSpec translate_loader(const Config& section, bool is_training, const Registries& registries) {
+DataSpec translate_loader(const Config& section, bool is_training, const RecipeSpec& spec) {
+  const Registries& registries = *spec.registries;
   const auto [rest, parts] = split_off(section, {"dataset", "sampler", "collate_fn"});
   const Config sampler = parts.section("sampler");
   Config loader = names_one_of(sampler, registries.samplers) ? rest.with("sampler", sampler)
                                                              : with_builtin_sampler(rest, sampler, is_training);
-  if (const Config collate = parts.section("collate_fn"); names_one_of(collate, registries.collate_fns)) {
+  const Config collate =
+      spec.segments ? parts.section("collate_fn").with_default("type", "pseudo_collate") : parts.section("collate_fn");
+  if (names_one_of(collate, registries.collate_fns)) {
     loader = loader.with("collate_fn", collate);
   } else {
     collate.choice("type", {"default_collate", "pseudo_collate"});
     collate.reject_unread("collate_fn");
   }
   loader = ignore_option(renamed(loader, "num_workers", "workers"), "persistent_workers", kWorkersAreThreads);
-  const auto dataset = translate_dataset(parts.get<Config>("dataset"), "mmengine");
-  return {is_training ? dataset : dataset.with_default("test_mode", true), loader, /*owns_loader_keys=*/true};
+  return {translate_dataset(parts.get<Config>("dataset"), spec, !is_training), loader, /*owns_loader_keys=*/true};
 }
 
-Config translate_metric(const Config& theirs, const RecipeSpec& spec) {
-  const Value type = theirs.peek().get("type");
-  if (type != Value("Accuracy") && type != Value("SingleLabelMetric")) return theirs;
-  const Config metric = with_default_threshold(theirs, spec);
-  const bool is_accuracy = type == Value("Accuracy");
-  const std::string prefix =
-      metric.get_optional<std::string>("prefix").value_or(is_accuracy ? "accuracy" : "single-label");
-  return (is_accuracy ? metric.with_default("topk", 1) : metric)
-      .with("prefix", Config::from(prefix + (is_accuracy ? "/top" : "/")));
+/// Under upstream's names for its scores.
+std::vector<Config> translate_metric(const Config& theirs, const RecipeSpec& spec) {
+  const std::string type = type_named_in(theirs);
+  const auto with_prefix = [&](const Config& metric, const std::string& usual, const char* rest = "") {
+    const std::string prefix = metric.get_optional<std::string>("prefix").value_or(usual);
+    return metric.with("prefix", Config::from(concat(prefix, prefix.empty() ? "" : "/", rest)));
+  };
+  if (type == "Accuracy")
+    return for_each_threshold(
+        with_prefix(with_default_threshold(theirs, spec).with_default("topk", 1), "accuracy", "top"),
+        /*is_one_several=*/false);
+  if (type == "SingleLabelMetric")
+    return for_each_threshold(with_prefix(with_default_threshold(theirs, spec), "single-label"),
+                              /*is_one_several=*/false);
+  if (!spec.registries->metrics.is_builtin(type)) return {theirs};
+  if (type != "MultiLabelMetric")
+    return {with_prefix(theirs, type == "AveragePrecision"  ? "multi-label"
+                                : type == "ConfusionMatrix" ? "confusion_matrix"
+                                                            : "")};
+  const std::optional<double> threshold = theirs.get_optional<double>("thr");
+  const std::optional<int64_t> most = theirs.get_optional<int64_t>("topk");
+  const std::string suffix = threshold.value_or(0.5) != 0.5 ? "_thr-" + format_fixed(*threshold, 2)
+                             : !threshold && most           ? concat("_top", *most)
+                                                            : "";
+  return {with_prefix(theirs, "multi-label").with_default("suffix", suffix)};
+}
+
+/// A metric, a list of them, or an Evaluator with those as its `metrics`.
+std::vector<Config> translate_metrics(const Config& evaluator, const RecipeSpec& spec) {
+  const bool is_wrapped = !evaluator.peek().get("metrics").is_null() &&
+                          (type_named_in(evaluator).empty() || type_named_in(evaluator) == "Evaluator");
+  if (is_wrapped) {
+    evaluator.choice("type", {"Evaluator"});
+    evaluator.without("metrics").reject_unread("Evaluator");
+  }
+  std::vector<Config> metrics;
+  for (const Config& metric :
+       is_wrapped ? evaluator.get<std::vector<Config>>("metrics") : evaluator.as<std::vector<Config>>())
+    std::ranges::copy(translate_metric(metric, spec), std::back_inserter(metrics));
+  return metrics;
 }
 
 void translate_validation(const Config& config, const Loop& loop, RecipeSpec& spec) {
@@ -144,18 +179,13 @@ void translate_validation(const Config& config, const Loop& loop, RecipeSpec& sp
     ignore_option(section, "fp16", "has no effect; validation has the precision of training").reject_unread("val_cfg");
   });
   EvalSpec evaluation{.hook = loop.evaluation, .priority = Priority::LOWEST};
-  attempt([&] { evaluation.data = translate_loader(config.get<Config>("val_dataloader"), false, *spec.registries); });
-  attempt([&] {
-    for (const Config& metric : config.get<std::vector<Config>>("val_evaluator"))
-      evaluation.metrics.push_back(translate_metric(metric, spec));
-  });
+  attempt([&] { evaluation.data = translate_loader(config.get<Config>("val_dataloader"), false, spec); });
+  attempt([&] { evaluation.metrics = translate_metrics(config.get<Config>("val_evaluator"), spec); });
   spec.evaluations.push_back(evaluation);
 }
 
 void add_checkpoint_hook(const Config& section, const Loop& loop, RecipeSpec& spec) {
   Config hook = take_save_best(section, spec).with_default("type", "CheckpointHook");
-  hook.require(hook.get("save_param_scheduler", true), "save_param_scheduler",
-               "schedulers are always saved; remove this");
   if (!loop.by_epoch && hook.get("by_epoch", true)) {
     hook = ignore_option(hook, "interval", "counts epochs, of which this run has none; set by_epoch to false");
   } else {
@@ -301,7 +331,7 @@ void translate_mmengine(const Config& config, const TranslationOptions& options,
     spec.hooks.push_back({Config{{"type", "ParamSchedulerHook"}}.with("schedulers", *schedulers)});
   }
   attempt([&] { translate_default_hooks(config, loop, spec); });
-  attempt([&] { spec.train_data = translate_loader(config.get<Config>("train_dataloader"), true, *spec.registries); });
+  attempt([&] { spec.train_data = translate_loader(config.get<Config>("train_dataloader"), true, spec); });
   if (options.evaluates && config.has("val_dataloader")) attempt([&] { translate_validation(config, loop, spec); });
 }
 
@@ -309,11 +339,16 @@ void translate_mmengine_test(const Config& config, RecipeSpec& spec) {
   const auto part = [&](const char* name) {
     return concat(config.has(concat("test_", name)) || !config.has(concat("val_", name)) ? "test_" : "val_", name);
   };
-  EvalSpec evaluation{.data = translate_loader(config.get<Config>(part("dataloader")), false, *spec.registries)};
+  EvalSpec evaluation{.data = translate_loader(config.get<Config>(part("dataloader")), false, spec)};
   const std::string evaluator = part("evaluator");
-  for (const Config& metric :
-       config.with_default(evaluator, Dict{{"type", "Accuracy"}}).get<std::vector<Config>>(evaluator))
-    evaluation.metrics.push_back(translate_metric(metric, spec));
+  evaluation.metrics = translate_metrics(
+      config.with_default(evaluator, Dict{{"type", spec.segments ? "IoUMetric" : "Accuracy"}}).get<Config>(evaluator),
+      spec);
+  for (Config& metric : evaluation.metrics) {
+    // A test has no log for the table of the classes.
+    if (type_named_in(metric) == "IoUMetric" && !is_the_users(metric, spec.registries->metrics))
+      metric = metric.with_default("classwise", true);
+  }
   spec.evaluations.push_back(evaluation);
   warn_of_other_tests(config);
 }

@@ -8,11 +8,6 @@ namespace {
 
 std::string type_of(const Config& part) { return part.get<std::string>("type"); }
 
-Config with_pretrained(const Config& part, const Config& file) {
-  part.require(!part.has("init_cfg"), "init_cfg", "pretrained is set too; keep one of them");
-  return part.with("init_cfg", Config{{"type", "Pretrained"}}.with("checkpoint", file));
-}
-
 Config translate_mmcls_backbone(const Config& backbone) {
   if (contains(type_of(backbone), "ResNe")) return backbone.with_default("use_dpr_linspace", false);
   if (!type_of(backbone).ends_with("VisionTransformer") || backbone.get("output_cls_token", true)) return backbone;
