@@ -137,11 +137,18 @@ std::variant<Arguments, int> parse_arguments(const std::vector<std::string>& wor
   CLI::App* test_command = app.add_subcommand("test", "Measure a checkpoint on the config's test data");
   add_test_flags(*test_command, arguments);
   add_launch_flags(*test_command, arguments);
-  CLI::App* predict_command = app.add_subcommand("predict", "Print the most likely classes of images");
+  CLI::App* predict_command =
+      app.add_subcommand("predict", "Print the most likely classes of images, or write their masks");
   add_test_flags(*predict_command, arguments);
   predict_command->add_option("input", arguments.inputs, "Images, or folders of them")->required();
   predict_command->add_option("--top,--topk", arguments.top, "How many classes; the default is 5")
       ->check(CLI::PositiveNumber);
+  predict_command
+      ->add_option("--out-dir,--out_dir,--show-dir", arguments.out_dir,
+                   "Where a segmentor's masks and overlays go; the default is predictions")
+      ->type_name("DIR");
+  predict_command->add_option("--opacity", arguments.opacity, "Of the masks in the overlays; the default is 0.5")
+      ->check(CLI::Range(0.0, 1.0));
   CLI::App* check_command = app.add_subcommand("check", "List what is unsupported, ignored or changed in configs");
   check_command->add_option("config", arguments.files, "JSON or YAML configs, or Python recipes")->required();
   check_command->add_flag("--json", arguments.prints_json, "Print a line of JSON for each");

@@ -22,6 +22,8 @@ struct Arguments {
   std::string checkpoint;
   std::vector<std::string> inputs;
   int top = 5;
+  std::string out_dir = "predictions";
+  double opacity = 0.5;
   bool prints_json = false;
   bool builds = false;
   int ranks = 0;

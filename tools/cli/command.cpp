@@ -20,6 +20,7 @@
 #include <hookline/recipe/registries.h>
 #include <hookline/recipe/report.h>
 #include <hookline/tools/cli/arguments.h>
+#include <hookline/tools/cli/mask_writer.h>
 #include <hookline/tools/cli/plot.h>
 #include <hookline/tools/cli/results.h>
 
@@ -126,7 +127,9 @@ int test(const Arguments& arguments) {
 
 int predict(const Arguments& arguments) {
   return with_recipe(arguments, [&](hookline::Recipe& recipe) {
+    hookline::MaskWriter masks(arguments.out_dir, arguments.inputs, arguments.opacity);
     recipe.predict(arguments.checkpoint, arguments.inputs, arguments.top, [&](const hookline::Prediction& prediction) {
+      if (!prediction.mask.is_null()) masks.write(prediction);
       std::cout << hookline::format_prediction(prediction, arguments.prints_json);
       require_written_answer();
     });

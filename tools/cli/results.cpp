@@ -28,8 +28,8 @@ std::string format_prediction(const Prediction& prediction, bool as_json) {
     Dict entry{{"label", label}, {"class", name.empty() ? Value() : Value(name)}, {"score", score}};
     if (!box.empty()) entry.set("box", List(box.begin(), box.end()));
     classes.emplace_back(entry);
-    table +=
-        concat(std::setw(8), format_fixed(100 * score, 2), '%', std::setw(7), label, name.empty() ? "" : "  ", name);
+    table += concat(std::setw(9), prediction.is_regression ? concat(score) : format_fixed(100 * score, 2) + '%',
+                    std::setw(7), label, name.empty() ? "" : "  ", name);
     for (const double side : box) table += concat("  ", format_fixed(side, 1));
     table += '\n';
   }

@@ -1,5 +1,6 @@
-// Using a trained model: measuring it, and classifying images.
+// Using a trained model: measuring it, and predicting for images.
 
+#include <ATen/ops/arange.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/where.h>
 
@@ -7,6 +8,7 @@
 #include <hookline/core/log.h>
 #include <hookline/data/vision/datasets/image_dataset.h>
 #include <hookline/data/vision/datasets/list_options.h>
+#include <hookline/data/vision/datasets/seg_dataset.h>
 #include <hookline/recipe/class_names.h>
 #include <hookline/recipe/host.h>
 #include <hookline/recipe/plan.h>
@@ -46,6 +48,13 @@ std::vector<std::string> predicted_classes(const Value& meta, const Config& data
   return trained;
 }
 
+ImageList list_images(const std::vector<std::string>& inputs, const Registries& registries) {
+  ImageList images;
+  const ImageDataset::Options defaults({}, registries);
+  for (const std::string& input : inputs) images.add_unlabelled(input, defaults.extensions);
+  return images;
+}
+
 /// Files, decoded into what the dataset's own images are.
 std::shared_ptr<ImageDataset> open_images(const Config& dataset, const Registries& registries,
                                           const std::vector<std::string>& inputs) {
@@ -61,12 +70,35 @@ std::shared_ptr<ImageDataset> open_images(const Config& dataset, const Registrie
 
 void predict_in_host(Host& host, const Dict& meta, const std::vector<std::string>& inputs, int top,
                      const Registries& registries, const std::function<void(const Prediction&)>& report) {
-  ImageList images;
-  const ImageDataset::Options defaults({}, registries);
-  for (const std::string& input : inputs) images.add_unlabelled(input, defaults.extensions);
+  const ImageList images = list_images(inputs, registries);
   for (int64_t index = 0; index < images.size(); ++index) {
     Prediction prediction{images.path(index), host.predict(images.path(index), meta)};
     prediction.best.resize(std::min<size_t>(top, prediction.best.size()));
+    report(prediction);
+  }
+}
+
+/// `images` is the dataset of `files`. The classes that cover the most pixels are the best.
+void predict_masks(Runner& runner, const Dict& meta, const ImageList& files, const std::shared_ptr<Dataset>& images,
+                   int top, const std::function<void(const Prediction&)>& report) {
+  const std::vector<std::string> trained = trained_classes(meta);
+  const std::vector<std::string> names = trained.empty() ? images->class_names() : trained;
+  List palette = images->class_palette();
+  for (const Value& saved : {Value(meta).get("dataset_meta").get("palette"), Value(meta).get("PALETTE")}) {
+    if (saved.is(Value::Kind::list)) palette = saved.list();
+  }
+  DataLoader loader(images, {.shuffle = false});
+  loader.start({});
+  for (int64_t index = 0; index < loader.size(); ++index) {
+    const at::Tensor predicted = runner.predict(loader.next())[0].cpu();
+    const at::Tensor mask = (predicted.dim() == 3 ? predicted.argmax(0) : predicted).to(at::kByte);
+    Prediction prediction{.image = files.path(index), .mask = mask, .palette = palette};
+    const auto [counts, labels] = mask.flatten().bincount().sort(/*stable=*/true, 0, /*descending=*/true);
+    for (int64_t place = 0; place < std::min<int64_t>(top, counts.count_nonzero().item<int64_t>()); ++place) {
+      const auto label = labels[place].item<int64_t>();
+      prediction.best.push_back({label, label < std::ssize(names) ? names[label] : "",
+                                 counts[place].item<double>() / static_cast<double>(mask.numel())});
+    }
     report(prediction);
   }
 }
@@ -98,10 +130,19 @@ void Recipe::predict(const std::string& checkpoint, const std::vector<std::strin
     return predict_in_host(*host, meta, inputs, top, *plan_->registries, report);
   }
   const Plan::PlannedTest& planned = plan_->tests.front();
-  const std::shared_ptr<ImageDataset> files = open_images(planned.data.dataset, *plan_->registries, inputs);
+  const Config dataset = innermost_dataset(planned.data.dataset, *plan_->registries);
+  const std::string type = plan_->registries->datasets.is_builtin(type_named_in(dataset)) ? type_named_in(dataset) : "";
+  if (is_seg_dataset(type)) {
+    const ImageList files = list_images(inputs, *plan_->registries);
+    const std::unique_ptr<Runner> runner = plan_->make_runner(without_work_dir(plan_->runner));
+    return predict_masks(*runner, runner->load_weights(checkpoint, MissingWeights::refuse), files,
+                         open_seg_images(dataset, *plan_->registries, files), top, report);
+  }
+  const bool is_regression = type == "RegressionDataset";
+  const std::shared_ptr<ImageDataset> files = open_images(dataset, *plan_->registries, inputs);
   const std::unique_ptr<Runner> runner = plan_->make_runner(without_work_dir(plan_->runner));
   const std::vector<std::string> names =
-      predicted_classes(runner->load_weights(checkpoint, MissingWeights::refuse), planned.data.dataset);
+      predicted_classes(runner->load_weights(checkpoint, MissingWeights::refuse), dataset);
 
   std::vector<at::Tensor> pending;
   int64_t done = 0;
@@ -112,11 +153,12 @@ void Recipe::predict(const std::string& checkpoint, const std::vector<std::strin
     if (done == 0 && !names.empty() && std::ssize(names) != all.size(1))
       warn_of_class_count(names, all.size(1), {checkpoint});
     // A Python module's are usually logits.
-    if (plan_->registries->context.host != nullptr && all.is_floating_point())
+    if (plan_->registries->context.host != nullptr && all.is_floating_point() && !is_regression)
       all = at::where((all.lt(0).logical_or(all.gt(1))).any(1, true), all.softmax(1), all);
-    const auto [scores, labels] = all.topk(std::min<int64_t>(top, all.size(1)), 1);
+    const auto [scores, labels] = is_regression ? std::tuple(all, at::arange(all.size(1)).expand_as(all))
+                                                : all.topk(std::min<int64_t>(top, all.size(1)), 1);
     for (int64_t row = 0; row < all.size(0); ++row) {
-      Prediction prediction{files->images().path(done++)};
+      Prediction prediction{.image = files->images().path(done++), .is_regression = is_regression};
       for (int64_t place = 0; place < labels.size(1); ++place) {
         const auto label = labels[row][place].item<int64_t>();
         prediction.best.push_back(
