@@ -19,6 +19,7 @@ WORKLOADS = {
     "amp": "training.amp_steps",
     "update": "update.compare",
     "jpeg": "images.jpeg_pipelines",
+    "cityscapes": "masks.cityscapes_pipeline",
     "launch": "training.launch",
     "ddp": "training.ddp_steps",
     "checkpoint": "training.checkpoint_pause",

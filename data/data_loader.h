@@ -38,6 +38,8 @@ struct LoaderOptions {
   std::shared_ptr<const BatchSampler> batch_sampler = {};
   /// The default is `default_collate`.
   std::shared_ptr<const CollateFn> collate_fn = {};
+  /// For the order, in place of the run's.
+  std::optional<uint64_t> seed = {};
 };
 
 /// Batches a dataset on worker threads. A worker's error is thrown by the `next` that would have returned its batch.

@@ -43,7 +43,8 @@ void EpochOrder::draw(const Pass& pass) {
   } else if (options_.endless) {
     order_ = endless_order(pass);
   } else {
-    order_ = permutation(samples_, options_.shuffle, at::detail::createCPUGenerator(pass.seed + pass.epoch));
+    order_ = permutation(samples_, options_.shuffle,
+                         at::detail::createCPUGenerator(options_.seed.value_or(pass.seed) + pass.epoch));
   }
   if (options_.batch_sampler) ask_batch_sampler();
 }
@@ -51,8 +52,9 @@ void EpochOrder::draw(const Pass& pass) {
 Indices EpochOrder::endless_order(const Pass& pass) {
   const int64_t length = samples_per_rank_ * ranks_;
   const int64_t first = pass.epoch * length;
-  if (!stream_.defined() || stream_.current_seed() != pass.seed || first / samples_ + 1 < orders_drawn_) {
-    stream_ = at::detail::createCPUGenerator(pass.seed);
+  if (!stream_.defined() || stream_.current_seed() != options_.seed.value_or(pass.seed) ||
+      first / samples_ + 1 < orders_drawn_) {
+    stream_ = at::detail::createCPUGenerator(options_.seed.value_or(pass.seed));
     orders_drawn_ = 0;
   }
   Indices order;
@@ -65,7 +67,7 @@ Indices EpochOrder::endless_order(const Pass& pass) {
 }
 
 void EpochOrder::ask_sampler(const Pass& pass) {
-  Indices order = options_.sampler->indices(dataset_, pass.seed, pass.epoch);
+  Indices order = options_.sampler->indices(dataset_, options_.seed.value_or(pass.seed), pass.epoch);
   if (std::ssize(order) != samples_)
     throw Error(
         concat("the sampler gave ", order.size(), " indices, and its size() is ", samples_, "; make them agree"));

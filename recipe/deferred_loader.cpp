@@ -86,7 +86,7 @@ void DeferredLoader::open_hosted(HostedDataset& dataset, const Runner& runner, c
   if (!names.empty() && !known.empty() && names != known)
     place_.warn(class_differences(names, known), "; its labels are taken as they are");
   class_names_ = names;
-  for (const std::shared_ptr<Metric>& metric : metrics_) metric->set_class_names(class_names_);
+  for (const std::shared_ptr<Metric>& metric : metrics_) metric->set_class_names(names.empty() ? known : class_names_);
   samples_ = dataset.size();
   const bool counts_iters = &known == &class_names_ && !runner.is_epoch_based();
   loader_ =
@@ -113,7 +113,8 @@ void DeferredLoader::open(Runner& runner, const std::vector<std::string>& known)
     }
     class_names_ = labels.empty() ? names : known;
     palette_ = dataset->class_palette();
-    for (const std::shared_ptr<Metric>& metric : metrics_) metric->set_class_names(class_names_);
+    for (const std::shared_ptr<Metric>& metric : metrics_)
+      metric->set_class_names(names.empty() ? known : class_names_);
     samples_ = dataset->size();
     labels_hash_ = hash_labels(*dataset);
     file_names_hash_ = hash_file_names(*dataset);

@@ -121,15 +121,17 @@ std::shared_ptr<DeferredLoader> plan_loader(const DataSpec& spec, const Registri
   Builder<Dataset> dataset = registries.datasets.prepare(spec.dataset);
   const Config& config = spec.loader;
   const LoaderOptions defaults;
-  LoaderOptions options{.batch_size = config.get<int64_t>("batch_size"),
-                        .workers = config.get("workers", defaults.workers),
-                        .shuffle = config.get("shuffle", defaults.shuffle),
-                        .drop_last = config.get("drop_last", defaults.drop_last),
-                        .prefetch_factor = config.get("prefetch_factor", defaults.prefetch_factor),
-                        .pin_memory = config.get("pin_memory", defaults.pin_memory),
-                        .endless = config.get("endless", defaults.endless),
-                        .repeats = config.get("repeats", defaults.repeats),
-                        .length_multiple = config.get("length_multiple", defaults.length_multiple)};
+  LoaderOptions options{
+      .batch_size = config.get<int64_t>("batch_size"),
+      .workers = config.get("workers", defaults.workers),
+      .shuffle = config.get("shuffle", defaults.shuffle),
+      .drop_last = config.get("drop_last", defaults.drop_last),
+      .prefetch_factor = config.get_optional<int>("prefetch_factor").value_or(defaults.prefetch_factor),
+      .pin_memory = config.get("pin_memory", defaults.pin_memory),
+      .endless = config.get("endless", defaults.endless),
+      .repeats = config.get("repeats", defaults.repeats),
+      .length_multiple = config.get("length_multiple", defaults.length_multiple)};
+  options.seed = config.get_optional<uint32_t>("seed");
   if (const auto part = config.get_optional<Config>("sampler")) options.sampler = registries.samplers.build(*part);
   if (const auto part = config.get_optional<Config>("batch_sampler"))
     options.batch_sampler = registries.batch_samplers.build(*part);

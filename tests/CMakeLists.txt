@@ -96,7 +96,7 @@ if(HOOKLINE_PYTHON_PACKAGE)
       add_test(NAME Upstream.${generation} COMMAND "${HOOKLINE_PEERS}/bin/python" -m pytest -q -p no:cacheprovider -W ignore
         "${CMAKE_CURRENT_SOURCE_DIR}/upstream")
       set_tests_properties(Upstream.${generation} PROPERTIES COST 200 TIMEOUT 1500 ENVIRONMENT
-        "PYTHONPATH=${HOOKLINE_PEERS}/${generation}:${PROJECT_BINARY_DIR}/python;OMP_NUM_THREADS=1")
+        "PYTHONPATH=${HOOKLINE_PEERS}/${generation}:${PROJECT_BINARY_DIR}/python;OMP_NUM_THREADS=1;HOOKLINE_COMMAND=$<TARGET_FILE:hookline_command>")
     endforeach()
   endif()
 endif()

@@ -109,11 +109,12 @@ class ElementwiseLoss final : public Loss {
       : formula_(std::move(formula)),
         weight_(read_number(config, "loss_weight", 1.0)),
         is_regression_(is_regression),
+        averages_classes_(is_regression || config.get("average_classes", false)),
         is_sum_(config.choice("reduction", {"mean", "sum"}) == "sum") {}
 
   at::Tensor compute(const at::Tensor& scores, const at::Tensor& labels) const override {
     const at::Tensor targets = is_regression_ ? regression_targets(labels, scores) : as_soft_labels(labels, scores);
-    const int64_t count = is_sum_ ? 1 : is_regression_ ? scores.numel() : scores.size(0);
+    const int64_t count = is_sum_ ? 1 : averages_classes_ ? scores.numel() : scores.size(0);
     return formula_(scores.to(at::kFloat), targets).sum() * (weight_ / static_cast<double>(count));
   }
 
@@ -121,6 +122,7 @@ class ElementwiseLoss final : public Loss {
   Formula formula_;
   double weight_;
   bool is_regression_;
+  bool averages_classes_;
   bool is_sum_;
 };
 
@@ -146,10 +148,13 @@ ElementwiseLoss::Formula read_asymmetric_loss(const Config& config) {
   const double margin = config.get<Value>("clip", 0.05).is_null() ? 0 : read_non_negative(config, "clip", 0.05);
   return [margin, of_positives = read_non_negative(config, "gamma_pos", 0),
           of_negatives = read_non_negative(config, "gamma_neg", 4), eps = read_non_negative(config, "eps", 1e-8),
-          uses_sigmoid = config.get("use_sigmoid", true)](const at::Tensor& scores, const at::Tensor& targets) {
+          uses_sigmoid = config.get("use_sigmoid", true),
+          is_weight_fixed = config.get("disable_torch_grad_focal_loss", false)](const at::Tensor& scores,
+                                                                                const at::Tensor& targets) {
     const at::Tensor probability = uses_sigmoid ? scores.sigmoid() : scores.softmax(-1);
     const at::Tensor hit = at::lerp((1 + margin - probability).clamp_max(1), probability, targets);
-    return -hit.clamp_min(eps).log() * (1 - hit).pow(of_negatives + targets * (of_positives - of_negatives));
+    return -hit.clamp_min(eps).log() *
+           (1 - (is_weight_fixed ? hit.detach() : hit)).pow(of_negatives + targets * (of_positives - of_negatives));
   };
 }
 

@@ -18,6 +18,9 @@ void reject_unsupported(const Config& config, const std::string& dialect) {
   };
   if (dialect == "easycv" && is_set("oss_work_dir"))
     reject("oss_work_dir", "object storage is not supported; use a mounted folder as work_dir");
+  for (const char* key : {"oss_io_config", "oss_sync_config", "odps_io_config"}) {
+    if (dialect == "easycv") ignore_option(config, key, "has no effect; files are on a disk, so mount the storage");
+  }
   if (dialect == "mmengine") {
     if (is_set("compile")) reject("compile", "torch.compile needs Python; remove it");
     if (is_set("runner_type", "Runner"))
@@ -195,7 +198,7 @@ RecipeSpec translate(const Config& config, const std::string& dialect, const Tra
       options.follows_toolbox || spec.segments ||
       config.peek().get("model").get("type") == Value(dialect == "easycv" ? "Classification" : "ImageClassifier");
   attempt([&] {
-    spec.model = translate_model(config, dialect);
+    spec.model = translate_model(config, dialect, *spec.registries);
     if (spec.segments) spec.model = translate_segmentor(*spec.model, dialect);
   });
   if (options.tests) {

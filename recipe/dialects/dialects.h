@@ -90,7 +90,7 @@ Config lift_mmengine_settings(const Config& config);
 void translate_mmengine(const Config& config, const TranslationOptions& options, RecipeSpec& spec);
 void translate_data(const Config& config, const TranslationOptions& options, RecipeSpec& spec);
 void translate_mmengine_test(const Config& config, RecipeSpec& spec);
-Config translate_model(const Config& config, const std::string& dialect);
+Config translate_model(const Config& config, const std::string& dialect, const Registries& registries);
 /// It may be a list of datasets.
 Config translate_dataset(const Config& dataset, const RecipeSpec& spec, bool is_for_testing);
 Config translate_segmentor(const Config& model, const std::string& dialect);

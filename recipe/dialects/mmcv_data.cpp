@@ -43,6 +43,7 @@ Config with_sampler(const Config& loader, const Config& config, const Config& da
     result = loader.with("repeats", sampler.with_default("num_repeats", 3).get<Config>("num_repeats"))
                  .with_default("length_multiple", std::max(sampler.get("selected_round", 256), 1));
   }
+  if (const auto seed = sampler.get_optional<Config>("seed")) result = result.with("seed", *seed);
   sampler.reject_unread("a sampler");
   return result;
 }

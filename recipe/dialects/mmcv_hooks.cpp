@@ -158,6 +158,7 @@ void add_custom_hook(const Config& hook, RecipeSpec& spec) {
     return hook.locate().warn("has no effect; the classes are always compared with the model's");
   if (type == "DistSamplerSeedHook") return hook.locate().warn("has no effect; every epoch has its own order anyway");
   if (type == "PreciseBNHook" && spec.dialect == "mmcv") hook.attempt([&] { note_order_of_precise_bn(hook); });
+  if (type == "CheckpointHook" && hook.has("save_best")) return spec.hooks.push_back({take_save_best(hook, spec)});
   spec.hooks.push_back({type == "EMAHook" ? translate_ema(hook, spec.dialect) : hook});
 }
 
@@ -214,7 +215,8 @@ void translate_hooks(const Config& config, const TranslationOptions& options, Re
     if (ema.is_null() || ema == Value(false) || ema == Value(Dict{})) return;
     if (spec.dialect != "easycv") {
       ignore_option(config, "ema",
-                    "has no effect, here or in mmcls, as it is EasyCV's; list an EMAHook in custom_hooks");
+                    "has no effect, here or in mmcls, as it is EasyCV's; list an EMAHook in custom_hooks, with 1 - "
+                    "decay as its momentum");
       return;
     }
     add_custom_hook(config.section("ema").with_default("type", "EMAHook"), spec);

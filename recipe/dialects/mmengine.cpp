@@ -104,10 +104,12 @@ Config with_builtin_sampler(const Config& rest, const Config& sampler, bool is_t
   // An evaluation never counts the padding.
   if (!sampler.get("round_up", true) && is_training)
     sampler.locate("round_up").warn("has no effect; the ranks must have as many batches");
-  Config loader = rest.with("shuffle", Config::from(sampler.get("shuffle", true)))
+  Config loader = ignore_option(rest, "shuffle", "has no effect; set it in the sampler")
+                      .with("shuffle", Config::from(sampler.get("shuffle", true)))
                       .with("endless", Config::from(type == "InfiniteSampler"));
   if (type == "RepeatAugSampler")
     loader = loader.with("repeats", sampler.with_default("num_repeats", 3).get<Config>("num_repeats"));
+  if (const auto seed = sampler.get_optional<Config>("seed")) loader = loader.with("seed", *seed);
   sampler.reject_unread("a sampler");
   return loader;
 }

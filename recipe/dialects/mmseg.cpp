@@ -10,6 +10,8 @@ Config translate_seg_backbone(Config backbone, const Config& model) {
   const std::string type = type_named_in(backbone);
   backbone.require(!backbone.has("pretrained") || !model.has("pretrained"), "pretrained",
                    "is set in the model too; keep one of them");
+  backbone.require(type != "VisionTransformer" || backbone.has("arch"), "type",
+                   "MMSegmentation's own ViT is not built in; run python -m hookline");
   const bool has_rules = backbone.has("init_cfg");
   for (const Config& owner : {model, backbone}) {
     if (const auto file = owner.get_optional<Config>("pretrained")) backbone = with_pretrained(backbone, *file);
@@ -96,6 +98,8 @@ Steps translate_seg_step(const Config& step, const RecipeSpec& spec) {
   const auto type = step.get<std::string>("type");
   if (is_the_users(step, spec.registries->transforms)) return {step};
   if (type == "PackSegInputs" || type == "DefaultFormatBundle") return {retyped(step, "PackInputs")};
+  if (type == "LoadImageFromFile" && step.get("ignore_empty", false))
+    step.locate("ignore_empty").fail("is not supported for images with masks; remove it, and the broken files");
   if (type == "RandomCrop") return {renamed(step, "crop_size", "size")};
   if (type == "LoadAnnotations" && spec.dialect != "mmengine") return {step.with_default("reduce_zero_label", false)};
   if (spec.dialect == "mmengine") return translate_mmengine_step(step, *spec.registries);

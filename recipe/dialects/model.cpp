@@ -86,6 +86,8 @@ Config translate_easycv_backbone(const Config& model) {
   auto backbone = model.get<Config>("backbone");
   const std::string type = type_of(backbone);
   const Value pretrained = model.get<Value>("pretrained", true);
+  model.require(!pretrained.is(Value::Kind::list) && !pretrained.is(Value::Kind::dict), "pretrained",
+                "must be true, false or a file");
   if (pretrained.is(Value::Kind::text)) backbone = with_pretrained(backbone, model.get<Config>("pretrained"));
   if (pretrained == Value(true) && !backbone.has("init_cfg")) backbone = with_usual_weights(backbone, model);
   backbone = backbone.with_default("naming", "flat");
@@ -93,18 +95,25 @@ Config translate_easycv_backbone(const Config& model) {
   if (type == "VisionTransformer")
     return translate_easycv_vit(backbone).with_default(
         "init_cfg", Dict{{"type", "TruncNormal"}, {"layer", "Linear"}, {"std", 0.02}});
-  if (type != "ResNet" && type != "ResNeXt") return backbone;
+  if (type != "ResNet" && type != "ResNeXt" && !type.starts_with("ResNetV1")) return backbone;
   return translate_easycv_resnet(backbone, model.get<Config>("head"))
       .with_default("init_cfg", Dict{{"type", "Kaiming"}, {"layer", "Conv2d"}, {"mode", "fan_in"}});
 }
 
-Config translate_easycv_loss(const Config& head) {
+Config translate_easycv_loss(const Config& head, const Registries& registries) {
   Config loss = head.section("loss_config").with_default("type", "CrossEntropyLossWithLabelSmooth");
   const bool is_smoothed = head.get("label_smooth", 0.0) > 0;
   const std::string type = type_of(loss);
   head.require(!is_smoothed || type == "CrossEntropyLossWithLabelSmooth", "label_smooth",
                "does not go with this loss; remove it");
-  if (type == "SoftTargetCrossEntropy") return retyped(loss, "CrossEntropyLoss");
+  if (type == "SoftTargetCrossEntropy")
+    return retyped(ignore_option(loss, "num_classes", "has no effect, here or upstream"), "CrossEntropyLoss");
+  if (type == "FocalLoss" && !is_the_users(loss, registries.losses)) return loss.with_default("average_classes", true);
+  if (type == "AsymmetricLoss" && !is_the_users(loss, registries.losses)) {
+    return loss.with_default("gamma_pos", 1)
+        .with_default("reduction", "sum")
+        .with_default("disable_torch_grad_focal_loss", true);
+  }
   if (type == "CrossEntropyLoss" && loss.get("use_sigmoid", false))
     return renamed(loss, "class_weight", "pos_weight").with_default("average_classes", true);
   if (type != "CrossEntropyLossWithLabelSmooth") return loss;
@@ -113,13 +122,13 @@ Config translate_easycv_loss(const Config& head) {
   return retyped(loss, "LabelSmoothLoss").with("label_smooth_val", smoothing).with_default("mode", "others");
 }
 
-Config translate_easycv_head(const Config& head) {
+Config translate_easycv_head(const Config& head, const Registries& registries) {
   if (type_of(head) != "ClsHead") return head;
   ignore_option(head, "use_num_classes", "has no effect; the losses see the number of classes in the scores");
   head.require(head.get<std::vector<int>>("input_feature_index", {0}).size() == 1, "input_feature_index",
                "must be one number");
   const Config result = head.without("loss_config")
-                            .with("loss", translate_easycv_loss(head))
+                            .with("loss", translate_easycv_loss(head, registries))
                             .with_default("cal_acc", true)
                             .with_default("accuracy_name", "acc");
   if (!head.get("with_fc", true)) return result.without("in_channels").without("num_classes");
@@ -155,7 +164,7 @@ Config translate_timm_mixup(const Config& mixup) {
   return result.with_list("augments", augments);
 }
 
-Config translate_classification(const Config& model) {
+Config translate_classification(const Config& model, const Registries& registries) {
   model.require(!model.get("with_sobel", false), "with_sobel", "is not supported; set it to false");
   const auto steps = model.get<std::vector<std::string>>("train_preprocess", {});
   model.require(steps.empty() || steps == std::vector<std::string>{"mixUp"}, "train_preprocess",
@@ -165,12 +174,12 @@ Config translate_classification(const Config& model) {
     result = ignore_option(result, "mixup_cfg", "has no effect, here or upstream, without mixUp in train_preprocess");
   if (result.has("mixup_cfg")) result = result.with("train_cfg", translate_timm_mixup(model.section("mixup_cfg")));
   return result.with("backbone", translate_easycv_backbone(model))
-      .with("head", translate_easycv_head(model.get<Config>("head")));
+      .with("head", translate_easycv_head(model.get<Config>("head"), registries));
 }
 
 }  // namespace
 
-Config translate_model(const Config& config, const std::string& dialect) {
+Config translate_model(const Config& config, const std::string& dialect, const Registries& registries) {
   auto model = config.get<Config>("model");
   const std::string type = type_of(model);
   if (model.has("data_preprocessor")) {
@@ -181,7 +190,10 @@ Config translate_model(const Config& config, const std::string& dialect) {
   } else if (dialect == "mmengine" && type == "ImageClassifier") {
     model = model.with_default("data_preprocessor", Dict{});
   }
-  if (type == "Classification") return translate_classification(model);
+  // MMSegmentation 0.x still takes it from the top.
+  if (type == "EncoderDecoder" && dialect != "mmengine" && config.has("test_cfg") && !model.has("test_cfg"))
+    model = model.with("test_cfg", config.get<Config>("test_cfg"));
+  if (type == "Classification") return translate_classification(model, registries);
   return type == "ImageClassifier" ? translate_image_classifier(model, dialect) : model;
 }
 

@@ -64,6 +64,7 @@ Config respell_mmengine_step(const Config& step, const Registries& registries) {
   }
   if (type == "RandAugment") return step.with_default("total_level", 10);
   if (is_the_users(step, registries.transforms)) return step;
+  if (type == "ToPIL" || type == "ToNumpy") return retyped(step, type == "ToPIL" ? "NumpyToPIL" : "PILToNumpy");
   if (type == "EfficientNetCenterCrop" || type == "EfficientNetRandomCrop") {
     const Config crop = contains(type, "Center") ? retyped(step, "CenterCrop")
                                                  : retyped(translate_random_resized_crop(step), "RandomResizedCrop");

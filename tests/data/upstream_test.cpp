@@ -1,4 +1,4 @@
-// Against what fixtures/record_images.py has recorded from mmcls, MMPreTrain and EasyCV.
+// Against what fixtures/record_images.py has recorded from mmcls, MMPreTrain, EasyCV and MMSegmentation.
 
 #include <hookline/core/json.h>
 #include <hookline/formats/pth.h>
@@ -18,7 +18,25 @@ class UpstreamImages : public Scratch, public testing::WithParamInterface<std::s
     return cases;
   }
 
+  /// With the mask as a fourth channel.
+  static at::Tensor draw_with_mask(const Value& recorded, int count) {
+    std::string mask = "P5 45 36 255\n";
+    for (int place = 0; place < 45 * 36; ++place)
+      mask += static_cast<char>(place / 45 / 25 * 40 + place % 45 / 18 * 80);
+    write_file("photo.pgm", mask);
+    write_file("list.txt", join(Strings(count, "photo"), "\n"));
+    const Dict dataset{{"type", "BaseSegDataset"},
+                       {"img_suffix", ".png"},
+                       {"seg_map_suffix", ".pgm"},
+                       {"ann_file", "list.txt"},
+                       {"data_prefix", Dict{{"img_path", "."}, {"seg_map_path", "."}}},
+                       {"pipeline", parse_json(recorded.at("pipeline").text())}};
+    const Batch batch = first_batch(split(GetParam(), '_').front(), dataset, count, {"model.dims=[1,200]"});
+    return at::cat({batch.at("inputs"), batch.at("labels").unsqueeze(3)}, 3).to(at::kFloat);
+  }
+
   static at::Tensor draw(const Value& recorded, int count) {
+    if (GetParam().ends_with("_seg")) return draw_with_mask(recorded, count);
     std::string lines;
     for (int i = 0; i < count; ++i) lines += recorded.at("file").text() + " 0\n";
     write_file("list.txt", lines);
@@ -61,7 +79,7 @@ TEST_P(UpstreamImages, RandomStepsHaveUpstreamsDistributions) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(, UpstreamImages, testing::Values("mmcv", "mmengine", "easycv"),
+INSTANTIATE_TEST_SUITE_P(, UpstreamImages, testing::Values("mmcv", "mmengine", "easycv", "mmcv_seg", "mmengine_seg"),
                          [](const auto& info) { return info.param; });
 
 }  // namespace

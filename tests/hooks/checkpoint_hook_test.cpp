@@ -29,6 +29,28 @@ TEST_F(Checkpoints, AreNamedAndKeptAsTheOptionsSay) {
   EXPECT_THAT(saved_by({"checkpoint_config=None"}), ElementsAre());
 }
 
+TEST_F(Checkpoints, TakeATemplateABeginningAndMeta) {
+  const Strings options{R"(checkpoint_config={"by_epoch": false, "interval": 7, "save_begin": 3, "max_keep_ckpts": 3,
+                           "filename_tmpl": "net_{:03d}.pth", "meta": {"author": "me"}})",
+                        "auto_resume=true"};
+  EXPECT_THAT(saved_by(options), ElementsAre("latest.pth", "net_017.pth", "net_024.pth", "net_030.pth"));
+  EXPECT_EQ(read_pth("run/net_017.pth").at("meta").at("author"), Value("me"));
+  const TensorMap whole = tensors_in(read_pth("run/latest.pth").at("state_dict"));
+  for (const char* file : {"run/latest.pth", "run/net_030.pth"}) fs::remove(file);
+  EXPECT_THAT(log_of([&] { EXPECT_EQ(distance(train(small_recipe(options)), whole), 0); }), HasSubstr("net_024.pth"));
+  EXPECT_THAT(failure_of([] { saved_by({"checkpoint_config.filename_tmpl=net.pth"}); }),
+              Mentions("filename_tmpl", "{}"));
+}
+
+TEST_F(Checkpoints, KeepTheBestOfSeveralMetrics) {
+  const Strings names = saved_by(
+      {R"(data.val={"type": "ArrayDataset", "inputs": "data/x.npy", "labels": "data/y.npy"})",
+       R"(evaluation={"metric": ["accuracy", "recall"], "metric_options": {"topk": [1]}})", "checkpoint_config=None",
+       R"(custom_hooks=[{"type": "CheckpointHook", "save_best": ["accuracy_top-1", "recall"]}])"});
+  EXPECT_THAT(names,
+              ElementsAre(HasSubstr("best_accuracy_top-1_"), HasSubstr("best_recall_"), "epoch_3.pth", "latest.pth"));
+}
+
 TEST_F(Checkpoints, GoToAFolderOfTheirOwnUnderOutDir) {
   const Strings options{
       R"(checkpoint_config={"out_dir": "store", "save_optimizer": false, "export_safetensors": true})",

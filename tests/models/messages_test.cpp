@@ -138,10 +138,10 @@ TEST_F(ModelMessages, EveryOtherNumberOfAModelWorksOrIsRefusedByItsKey) {
 
 TEST_F(ModelMessages, EveryNumberOfAnOptimizerWorksOrIsRefusedByItsKey) {
   for (const std::string& type : all_->optimizers.names()) {
-    sweep(
-        all_->optimizers, type, "optimizer",
-        {R"(model={"type": "MLP", "dims": [6, 3]})", data("flat"), "data.samples_per_gpu=2", R"(optimizer={"lr": 0.1})",
-         "optimizer.type=" + type, type == "SGD" || type.starts_with("Adam") ? "optimizer.fused=false" : "seed=1"});
+    sweep(all_->optimizers, type, "optimizer",
+          {R"(model={"type": "MLP", "dims": [6, 3]})", data("flat"), "data.samples_per_gpu=2",
+           R"(optimizer={"lr": 0.1})", "optimizer.type=" + type,
+           type == "SGD" || type == "Adam" || type == "AdamW" ? "optimizer.fused=false" : "seed=1"});
   }
   expect_advice({R"(optimizer={"type": "RMSprop", "lr": 1e30, "paramwise_cfg": {"bias_lr_mult": 1e30}})"}, "lr",
                 {"optimizer.lr=1e-32"});

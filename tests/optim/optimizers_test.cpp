@@ -41,12 +41,22 @@ TEST_P(Optimizers, MatchPyTorchWhichCanContinueFromTheirState) {
     {"type": "AdamW", "lr": 0.1},
     {"type": "AdamW", "lr": 0.1, "weight_decay": 0.3, "betas": [0.5, 0.6], "amsgrad": true, "fused": false},
     {"type": "RMSprop"},
-    {"type": "RMSprop", "alpha": 0.8, "eps": 0.01, "momentum": 0.7, "centered": true, "weight_decay": 0.1, "maximize": true}
+    {"type": "RMSprop", "alpha": 0.8, "eps": 0.01, "momentum": 0.7, "centered": true, "weight_decay": 0.1, "maximize": true},
+    {"type": "Adagrad"}, {"type": "Adadelta"}, {"type": "Adamax"}, {"type": "NAdam"}, {"type": "RAdam"},
+    {"type": "ASGD"}, {"type": "Rprop"},
+    {"type": "Adagrad", "lr": 0.1, "lr_decay": 0.2, "weight_decay": 0.1, "initial_accumulator_value": 0.5, "eps": 0.01},
+    {"type": "Adadelta", "lr": 0.5, "rho": 0.5, "eps": 0.01, "weight_decay": 0.1, "maximize": true},
+    {"type": "Adamax", "lr": 0.1, "betas": [0.5, 0.6], "eps": 0.01, "weight_decay": 0.1},
+    {"type": "NAdam", "lr": 0.1, "momentum_decay": 0.5, "weight_decay": 0.1, "decoupled_weight_decay": true},
+    {"type": "RAdam", "lr": 0.1, "betas": [0.5, 0.9], "eps": 0.01, "weight_decay": 0.1},
+    {"type": "ASGD", "lr": 0.1, "lambd": 0.2, "alpha": 0.5, "t0": 2, "weight_decay": 0.1},
+    {"type": "Rprop", "lr": 0.1, "etas": [0.3, 1.5], "step_sizes": [0.02, 0.2], "maximize": true}
   ])");
   torch::manual_seed(0);
   const auto random = [] { return List{at::randn({3, 5}), at::randn({7})}; };
   const Value start = random();
-  const Value steps = List{Value(List{at::randn({3, 5}), nullptr}), random(), random(), random(), random()};
+  const Value steps =
+      List{Value(List{at::randn({3, 5}), nullptr}), random(), random(), random(), random(), random(), random()};
   List results;
   for (const Value& options : cases.list()) results.push_back(run_steps(options, start, steps, device()));
   write_pth("ours.pth", Dict{{"start", start}, {"steps", steps}, {"results", results}});

@@ -11,6 +11,7 @@
 //   operators  If true, the fingerprint is the list of ATen's operators that ran, for options that keep the result.
 //   weights    If true, a part is only built, and the fingerprint is the shapes of its weights.
 //   mask       If true, a transform's sample has one.
+//   rows       If true, a metric's labels are -1, 0 or 1 for each score.
 
 #include <ATen/record_function.h>
 #include <c10/util/ScopeExit.h>
@@ -19,6 +20,7 @@
 #include <hookline/core/metric.h>
 #include <hookline/data/pipeline.h>
 #include <hookline/models/vision/parts.h>
+#include <hookline/models/vision/segmentation/decode_head.h>
 #include <hookline/tests/options/run_fingerprint.h>
 #include <hookline/tests/support/images.h>
 
@@ -37,6 +39,10 @@ inline at::Tensor input_of(const Subject& subject) {
 }
 
 inline at::Tensor labels_for(const at::Tensor& input) { return at::arange(input.size(0)) % 3; }
+
+inline at::Tensor masks_for(const at::Tensor& maps, int64_t classes) {
+  return (noise(maps.select(1, 0).sizes(), 3).abs() * 100).to(at::kLong) % classes;
+}
 
 /// One training step's outputs, gradients and buffers.
 inline std::string of_part(const Subject& subject, Part& part, const std::function<TensorMap(at::Tensor)>& forward) {
@@ -74,14 +80,35 @@ inline std::string of_head(const Subject& subject, const Registries& registries)
 }
 
 inline std::string of_loss(const Subject& subject, const Registries& registries) {
-  const at::Tensor scores = input_of(subject);
-  return digest(registries.losses.build(config_of(subject))->compute(scores, noise(scores.sizes(), 2).softmax(1)));
+  const at::Tensor scores = input_of(subject).requires_grad_();
+  const at::Tensor loss =
+      registries.losses.build(config_of(subject))->compute(scores, noise(scores.sizes(), 2).softmax(1));
+  loss.backward();
+  return digest(loss) + digest(scores.grad());
+}
+
+inline std::string of_decode_head(const Subject& subject, const Registries& registries) {
+  const auto head = registries.decode_heads.build(config_of(subject));
+  return of_part(subject, *head, [&](const at::Tensor& x) {
+    const at::Tensor logits = head->forward({x, at::avg_pool2d(x, 2), at::max_pool2d(x, 3)});
+    TensorMap outputs = head->losses(logits, masks_for(x, head->options().num_classes));
+    outputs.set("labels", head->labels_of(logits));
+    return outputs;
+  });
+}
+
+inline std::string of_decode_loss(const Subject& subject, const Registries& registries) {
+  const auto loss = registries.decode_losses.build(config_of(subject));
+  const at::Tensor logits = input_of(subject);
+  const at::Tensor labels = masks_for(logits, 4);
+  return loss->name() + digest(loss->weight() * loss->compute(logits, {labels.where(labels < 3, 255), labels < 3}));
 }
 
 inline std::string of_metric(const Subject& subject, const Registries& registries) {
   const auto metric = registries.metrics.build(config_of(subject));
   const at::Tensor scores = input_of(subject).softmax(1);
-  metric->add(scores, {{"labels", labels_for(scores)}});
+  const at::Tensor labels = scores.dim() == 4 ? masks_for(scores, 3) : labels_for(scores);
+  metric->add(scores, {{"labels", is_set(subject, "rows") ? noise(scores.sizes(), 2).round() : labels}});
   return digest(metric->finish());
 }
 
@@ -103,7 +130,7 @@ inline std::string of_transform(const Subject& subject, const Registries& regist
   Sample given{{"inputs", image}, {"labels", at::ones({}, at::kLong)}, {"extra", image}};
   FieldRoles roles;
   if (is_set(subject, "mask")) {
-    given.set("mask", at::ones({20, 28}, at::kByte));
+    given.set("mask", (at::arange(28) / 10).to(at::kByte).repeat({20, 1}));
     roles.set("mask", FieldRole::mask);
   }
   const Pipeline pipeline(Config::from(Dict{{"pipeline", steps}}), registries, roles);
@@ -131,9 +158,15 @@ inline std::string operators_of(const std::function<void()>& action) {
 }
 
 inline std::string fingerprint(const Subject& subject, Registries& registries, const HttpServer* mlflow) {
-  const OrderedMap<std::string (*)(const Subject&, const Registries&)> by_kind{
-      {"backbone", of_backbone}, {"neck", of_neck},       {"head", of_head},          {"loss", of_loss},
-      {"metric", of_metric},     {"dataset", of_dataset}, {"transform", of_transform}};
+  const OrderedMap<std::string (*)(const Subject&, const Registries&)> by_kind{{"backbone", of_backbone},
+                                                                               {"neck", of_neck},
+                                                                               {"head", of_head},
+                                                                               {"loss", of_loss},
+                                                                               {"metric", of_metric},
+                                                                               {"dataset", of_dataset},
+                                                                               {"transform", of_transform},
+                                                                               {"decode_head", of_decode_head},
+                                                                               {"decode_loss", of_decode_loss}};
   const auto take = [&] {
     torch::manual_seed(1);
     return subject.setup.contains("at") ? of_run(subject, registries, mlflow)

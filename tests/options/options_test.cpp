@@ -111,6 +111,23 @@ void write_packed_sets(const fs::path& folder, uint64_t seed) {
   for (const char* name : {"train.bin", "test.bin"}) write_file(folder / name, "\1\1" + random_bytes(3072, ++seed));
 }
 
+/// Under seg/ and other_seg/, the same names with other contents.
+void write_masked_images() {
+  uint64_t seed = 0;
+  for (const fs::path root : {"seg", "other_seg"}) {
+    for (const char* name : {"img/0.ppm", "img/1.ppm", "img/0.pnm", "other/0.ppm"})
+      write_file(root / name, "P6 10 9 255\n" + random_bytes(270, ++seed));
+    for (const char* name : {"ann/0.pgm", "ann/1.pgm", "ann/0_b.pgm", "ann/1_b.pgm", "other/0.pgm", "other/1.pgm"}) {
+      std::string labels = random_bytes(90, ++seed);
+      for (char& label : labels) label &= 1;
+      write_file(root / name, "P5 10 9 255\n" + labels);
+    }
+  }
+  for (const char* name : {"0.pgm", "1.pgm"})
+    write_file(fs::path("seg/wild") / name, "P5 10 9 255\n" + std::string(90, '\xC8'));
+  write_file("seg/stems.txt", "1\n");
+}
+
 /// Under tree/ and copse/, the same names with other contents.
 void write_datasets() {
   int side = 8;
@@ -120,6 +137,7 @@ void write_datasets() {
       write_packed_sets(folder, side * uint64_t{100});
     }
     write_file(root / "list.txt", "ant/0.ppm 0\nbee/0.ppm 1\n");
+    write_file(root / "table.csv", "image,x,y\nant/0.ppm,1,0\nbee/0.ppm,1,1\n");
     write_file(root / "images.txt", "1 ant/0.ppm\n2 bee/0.ppm\n");
     write_file(root / "image_class_labels.txt", "1 1\n2 2\n");
     write_file(root / "train_test_split.txt", "1 1\n2 0\n");
@@ -133,6 +151,8 @@ void write_datasets() {
   write_file("tree/all_train.txt", "1 1\n2 1\n");
   write_file("tree/names.txt", "ant/0.ppm ant\nbee/0.ppm bee\n");
   write_file("tree/broken.txt", "ant/0.ppm 0\nbee/broken.pbm 1\n");
+  write_file("tree/other.csv", "image,x,y\nant/0.ppm,1,0\nbee/broken.pgm,0,1\n");
+  write_masked_images();
   write_file("tree/piped.txt", "ant/0.ppm|0\n");
   write_pth("images.pth", Dict{{"inputs", noise({8, 3, 8, 8}, 1)}, {"labels", at::arange(8) % 3}});
   write_pth("masked.pth", Dict{{"inputs", noise({4, 8, 8, 3}, 1)}, {"outline", noise({4, 8, 8}, 2) > 0}});

@@ -118,7 +118,7 @@ TEST_F(Advice, OfMmenginesSectionsWorks) {
         "use DefaultSampler",
         {{"val_dataloader.sampler.type=DefaultSampler"}}},
        {{"default_hooks.checkpoint.rule=greater"},
-        "needs save_best",
+        "without save_best",
         {{"default_hooks.checkpoint.save_best=auto"}, {"default_hooks.checkpoint.rule=None"}}},
        {{R"(custom_hooks=[{"type": "EMAHook", "evaluate_on_origin": true}])"},
         "or set evaluate_on_ema to false",

@@ -28,7 +28,8 @@ class ShippedConfigs : public Scratch {
 TEST_F(ShippedConfigs, EachTrains) {
   write_cifar("datasets/cifar10", 10);
   fs::create_directory_symlink(source_dir() / "datasets/fashion-mnist", "datasets/fashion-mnist");
-  const Strings names = files_in(source_dir() / "configs", ".json");
+  Strings names = files_in(source_dir() / "configs", ".json");
+  std::erase(names, "unet_folders.json");  // The tests of segmentation train it.
   EXPECT_GE(names.size(), 6);
   for (const std::string& name : names) {
     Config config = Config::load(source_dir() / "configs" / name);

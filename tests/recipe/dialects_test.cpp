@@ -114,14 +114,20 @@ TEST_F(Dialects, EveryMistakeIsNamedByItsOwnKeyBeforeAnythingIsBuilt) {
             "custom_hooks.0.priority: a priority is from 0"},
            {{"workflow=[[test,1]]"}, "workflow.0.0: unknown phase"},
            {{val, "evaluation.intervl=1"}, "evaluation.intervl: unknown option"},
-           {{val, "evaluation.metric=mAP"}, "evaluation.metric: unknown metric"},
-           {{val, "evaluation.save_best=f1"}, "evaluation.rule: cannot tell"},
+           {{val, "evaluation.metric=bbox"}, "evaluation.metric: unknown metric"},
+           {{val, "evaluation.save_best=kappa"}, "evaluation.rule: cannot tell"},
            {{"momentum_config.policy=poly"}, "momentum_config.policy: unknown momentum_schedule"},
-           {{"param_scheduler.type=StepLR"}, "param_scheduler: belongs to an mmengine recipe"},
            {{"device=tpu"}, "device: unknown device"}}) {
     const Config config = small_recipe(options);
     EXPECT_THAT(failure_of<ConfigError>([&] { Recipe(config, *builtin_registries()); }), HasSubstr(complaint));
   }
+}
+
+TEST_F(Dialects, AHelperVariableIsNoErrorWhateverItsName) {
+  const TensorMap plain = train(small_recipe());
+  for (const char* name : {"param_scheduler", "optim_wrapper", "train_cfg", "strategy", "compile", "ema", "randomness"})
+    EXPECT_EQ(distance(train(small_recipe({concat(name, ".type=Other")})), plain), 0) << name;
+  EXPECT_THAT(log_of([] { train(small_recipe({"param_scheduler.type=StepLR"})); }), HasSubstr("an mmengine recipe"));
 }
 
 TEST_F(Dialects, AnUnreadTopLevelKeyWarnsOnlyIfItLooksLikeARealOne) {

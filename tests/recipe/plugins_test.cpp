@@ -1,3 +1,5 @@
+#include <hookline/core/dataset.h>
+#include <hookline/recipe/registries.h>
 #include <hookline/tests/support/process.h>
 #include <hookline/tests/support/scratch.h>
 
@@ -49,6 +51,17 @@ TEST_F(Plugins, ThatAreWrongSayHow) {
     EXPECT_EQ(run.status, 2) << file;
     EXPECT_THAT(run.err, Mentions(fs::path(file).filename().string(), complaint));
   }
+}
+
+TEST_F(Plugins, KeepANameThatALaterReleaseHasBuiltIn) {
+  struct Mine : Transform {
+    void apply(Sample& /*sample*/, Random& /*random*/) const override {}
+  };
+  const auto registries = builtin_registries();
+  registries->transforms.add<Mine>("RandomApply");
+  EXPECT_TRUE(std::dynamic_pointer_cast<Mine>(registries->transforms.build({{"type", "RandomApply"}})));
+  for (const char* name : {"RandomApply", "Resize"})
+    EXPECT_THAT(failure_of([&] { registries->transforms.add<Mine>(name); }), HasSubstr("registered twice"));
 }
 
 TEST_F(Plugins, MayBeAllowedToFail) {

@@ -161,16 +161,16 @@ TEST_F(Check, ListsEverythingAtOnceAndTrainAgrees) {
   write_small_recipe(
       {"model.type=Nothing", "optimizer.momentun=1", "optimizer.nesterof=true", "lr_config.policy=cosine",
        R"(custom_hooks=[{"type": "Unknown", "a": 1}, {"type": "VisualizationHook", "enable": false}])",
-       "oss_work_dir=somewhere", "optimizer_config.multiply_key=layers", "optimizer_config.multiply_rate=2",
-       "optimizer_config.update_interval=2", "data.train.inputs=missing.npy"});
+       "data.train.backend_args.backend=petrel", "optimizer_config.multiply_key=layers",
+       "optimizer_config.multiply_rate=2", "optimizer_config.update_interval=2", "data.train.inputs=missing.npy"});
   write_file("broken.json", "{");
   const Finished checked = run_hookline({"check", "--json", "exp.json", "broken.json"});
   EXPECT_EQ(checked.status, 2);
   const Value report = parse_json(split(checked.out, '\n').at(0));
   EXPECT_EQ(report.at("dialect"), Value("mmcv"));
   EXPECT_THAT(keys_of(report.at("unsupported")),
-              testing::UnorderedElementsAre("oss_work_dir", "model.type", "optimizer.momentun", "optimizer.nesterof",
-                                            "lr_config.policy", "custom_hooks.0.type"));
+              testing::UnorderedElementsAre("data.train.backend_args", "model.type", "optimizer.momentun",
+                                            "optimizer.nesterof", "lr_config.policy", "custom_hooks.0.type"));
   EXPECT_THAT(keys_of(report.at("ignored")), ElementsAre("custom_hooks.1"));
   EXPECT_THAT(keys_of(report.at("changed")), ElementsAre("optimizer_config.multiply_key"));
   EXPECT_THAT(keys_of(parse_json(split(checked.out, '\n').at(1)).at("unsupported")), ElementsAre(""));

@@ -2,6 +2,7 @@
 #include <hookline/formats/pth.h>
 #include <hookline/tests/support/images.h>
 #include <hookline/tests/support/process.h>
+#include <hookline/tests/support/variables.h>
 
 namespace hookline::test {
 namespace {
@@ -85,10 +86,18 @@ TEST_F(Pretrained, NothingStartsAtRandomInSilence) {
   EXPECT_THAT(failure_of([] { train(recipe("absent.pth")); }), Mentions(place, "absent.pth"));
   EXPECT_THAT(failure_of([] { train(recipe("weights.pth", {"model.backbone.init_cfg.prefix=null"})); }),
               Mentions(place, "prefix"));
-  EXPECT_THAT(failure_of([] { train(recipe("torchvision://resnet50")); }), Mentions(place, "http(s)"));
+  EXPECT_THAT(failure_of([] { train(recipe("s3://weights.pth")); }), Mentions(place, "http(s)"));
+  EXPECT_THAT(failure_of([] { train(recipe("torchvision://resnet5")); }), Mentions(place, "did you mean"));
   EXPECT_THAT(failure_of([&] { train(recipe(server + "absent.pth?token=secret")); }),
               AllOf(Mentions(place, "404"), Not(HasSubstr("secret"))));
   EXPECT_THAT(failure_of([&] { train(recipe(server)); }), Mentions(place, "web page"));
+}
+
+TEST_F(Pretrained, ANameOfUpstreamsStandsForItsFile) {
+  // Our server refuses to be a proxy, so nothing leaves this machine.
+  const Variables variables{{"https_proxy", serve()}, {"no_proxy", ""}, {"NO_PROXY", ""}, {"TORCH_HOME", "torch"}};
+  EXPECT_THAT(failure_of([] { train(recipe("open-mmlab://resnet50_v1c")); }),
+              HasSubstr("https://download.openmmlab.com/pretrain/third_party/resnet50_v1c-2cccc1ad.pth"));
 }
 
 TEST_F(Pretrained, ADownloadIsRetriedAndMadeOnceForAllRanksAndRuns) {

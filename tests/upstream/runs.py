@@ -6,11 +6,13 @@ import multiprocessing
 import os
 import runpy
 import socket
+import subprocess
 import sys
 import traceback
 from pathlib import Path
 from unittest import mock
 
+import pytest
 import reseed
 import torch
 from small_recipes import IS_NEWER, package_folder
@@ -70,6 +72,12 @@ def hookline(*words, ranks=1, status=0):
     return in_forks(run, "hookline.log", places if ranks > 1 else ({},), status)
 
 
+def without_python(*words):
+    done = subprocess.run([os.environ["HOOKLINE_COMMAND"], *map(str, words)], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
 def upstream(toolbox, script, *words):
     def run():
         sys.argv = [str(package_folder(toolbox) / f"tools/{script}.py"), *map(str, words)]
@@ -97,6 +105,20 @@ def train_upstream(toolbox, recipe, folder):
         folder,
         *([] if IS_NEWER else ["--seed", 3]),
     )
+
+
+def write_first_weights(toolbox, model, file):
+    """As upstream would start."""
+
+    def run():
+        torch.manual_seed(0)
+        if IS_NEWER:
+            importlib.import_module(f"{toolbox}.utils").register_all_modules()
+        built = importlib.import_module(f"{toolbox}.{'registry' if IS_NEWER else 'models.builder'}").MODELS.build(model)
+        built.init_weights()
+        torch.save({"state_dict": built.state_dict()}, file)
+
+    in_forks(run, "upstream.log")
 
 
 def last_checkpoint(folder):
@@ -131,3 +153,9 @@ def scores_in(folder):
         for line in lines
     ]
     return [each for each in scores if each]
+
+
+def assert_same_scores(ours, theirs, tolerance=1e-4):
+    assert len(scores_in(ours)) == len(scores_in(theirs))
+    for mine, other in zip(scores_in(ours), scores_in(theirs), strict=True):
+        assert mine == pytest.approx(other, abs=tolerance, nan_ok=True), (mine, other)

@@ -27,10 +27,8 @@ def test_it_ends_as_under_upstreams_runner_and_checkpoints_go_both_ways(name, da
     difference = largest_difference(weights_in("ours"), weights_in("theirs"))
     print(f"\n{name}: {difference:.1e} from upstream")
     assert difference < 1e-4
+    runs.assert_same_scores("ours", "theirs")
     scores = scores_in("ours")
-    assert len(scores) == len(scores_in("theirs"))
-    for ours, theirs in zip(scores, scores_in("theirs"), strict=True):
-        assert ours == pytest.approx(theirs, abs=1e-4, nan_ok=True)
 
     first = "theirs/iter_5.pth" if toolbox == "mmseg" else "theirs/epoch_2.pth"
     log = hookline("train", recipe, "--work-dir", "continued", "--resume-from", first, "--seed", 3)

@@ -28,13 +28,14 @@ DecodeHead::Options::Options(const Config& config, const Registries& registries,
       num_classes(read_count(config, "num_classes", std::nullopt, /*most=*/255)),
       out_channels(config.get_optional<int64_t>("out_channels").value_or(num_classes)),
       threshold(config.get_optional<double>("threshold").value_or(0.3)),
-      dropout_ratio(read_rate(config.with_default("dropout_ratio", 0.1), "dropout_ratio")),
+      dropout_ratio(std::max(config.get("dropout_ratio", 0.1), 0.0)),  // Recipes write -1 for none.
       ignore_index(config.get<int64_t>("ignore_index", 255)),
       align_corners(config.get("align_corners", false)),
       place(config.locate()) {
   config.require(!in_channels.empty() && in_channels.size() == in_index.size() && std::ranges::min(in_channels) >= 1 &&
                      std::ranges::max(in_channels) <= kLargestCount,
                  "in_channels", "must have the channels of each stage that in_index names");
+  config.require(dropout_ratio < 1, "dropout_ratio", "must be below 1");
   if (!selects_several) {
     const bool joins =
         config.with_default("input_transform", "none").choice("input_transform", {"none", "resize_concat"}) != "none";
