@@ -42,7 +42,7 @@ target_compile_features(hookline PUBLIC cxx_std_20)
 target_include_directories(hookline INTERFACE
   "$<BUILD_INTERFACE:${HOOKLINE_INCLUDE_DIR};${PROJECT_BINARY_DIR}/released>" "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
 # at::parallel_for is inline, and stays on one thread in a file that is compiled without OpenMP.
-set(dependencies archive crypto curl jpeg opencv pcre2 png rapidjson signals2 utf8proc zip)
+set(dependencies archive crypto curl deflate jpeg opencv pcre2 png rapidjson signals2 utf8proc zip)
 list(TRANSFORM dependencies PREPEND hookline_deps::)
 list(APPEND dependencies OpenMP::OpenMP_CXX Threads::Threads ZLIB::ZLIB nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 # A user's linker need not find our private dependencies: the library knows where they are at run time.

@@ -29,7 +29,7 @@ STEPS: list[Json] = [
 
 
 def write_scenes(folder: Path) -> Json:
-    """2048 x 1024 PNGs of about Cityscapes' 2.3 MB, and masks with regions of its 19 classes. Returns the dataset."""
+    """2048 x 1024 PNGs of 1.9 MB, and masks with regions of its 19 classes. Returns the dataset."""
     cv2, pillow = importlib.import_module("cv2"), importlib.import_module("PIL.Image")
     chance = np.random.default_rng(0)
 

@@ -8,4 +8,4 @@ configure release
 build hookline_command hookline_python bench_bare bench_update
 install_peers
 "$root/tools/get_data.sh"
-with_peer mmengine "$root/bench/run.py" --programs "$build_dir/bin" "$@"
+PYTHONPATH=$build_dir/python with_peer mmengine "$root/bench/run.py" --programs "$build_dir/bin" "$@"

@@ -74,7 +74,7 @@ use_conda() {
   local prefix=$toolchain/conda has_own_torch=
   local packages=(python=3.12 numpy safetensors cmake ninja ccache gxx=14 clangxx=22 clang-tools=22 compiler-rt=22 lld
     llvm-openmp spdlog nlohmann_json libboost-headers gtest gmock cli11 zlib libcurl libzip pcre2 'libopencv>=4.10'
-    libjpeg-turbo libutf8proc yaml-cpp libarchive rapidjson ruff mypy shellcheck)
+    libjpeg-turbo libpng libdeflate libutf8proc yaml-cpp libarchive rapidjson ruff mypy shellcheck)
   [ -n "$conda_tool" ] || die "HOOKLINE_ROUTE=conda needs micromamba, mamba or conda on PATH"
   # For a GPU, LibTorch comes from PyTorch's wheel on both routes, which brings NCCL's headers with it.
   if [ -z "${HOOKLINE_LIBTORCH:-}" ] && [ "$cuda" = OFF ]; then

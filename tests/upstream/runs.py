@@ -155,7 +155,7 @@ def scores_in(folder):
     return [each for each in scores if each]
 
 
-def assert_same_scores(ours, theirs, tolerance=1e-4):
+def assert_same_scores(ours, theirs):
     assert len(scores_in(ours)) == len(scores_in(theirs))
     for mine, other in zip(scores_in(ours), scores_in(theirs), strict=True):
-        assert mine == pytest.approx(other, abs=tolerance, nan_ok=True), (mine, other)
+        assert mine == pytest.approx(other, abs=1e-4, nan_ok=True), (mine, other)

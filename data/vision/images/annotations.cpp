@@ -29,16 +29,27 @@ cv::Scalar fill_of(FieldRole role, double mask_fill) {
   return cv::Scalar::all(role == FieldRole::mask ? mask_fill : 0);
 }
 
+cv::Mat warp_with_border(const cv::Mat& image, const cv::Mat& matrix, int interpolation, int border,
+                         const cv::Scalar& fill) {
+  cv::Mat result;
+  if (matrix.rows == 2) {
+    cv::warpAffine(image, result, matrix, image.size(), interpolation, border, fill);
+  } else {
+    cv::warpPerspective(image, result, matrix, image.size(), interpolation, border, fill);
+  }
+  return result;
+}
+
 }  // namespace
 
 cv::Mat warped(const cv::Mat& image, const cv::Mat& matrix, int interpolation, const cv::Scalar& fill) {
-  cv::Mat result;
-  if (matrix.rows == 2) {
-    cv::warpAffine(image, result, matrix, image.size(), interpolation, cv::BORDER_CONSTANT, fill);
-  } else {
-    cv::warpPerspective(image, result, matrix, image.size(), interpolation, cv::BORDER_CONSTANT, fill);
-  }
-  return result;
+  return warp_with_border(image, matrix, interpolation, cv::BORDER_CONSTANT, fill);
+}
+
+cv::Mat warped_as_pillow(const cv::Mat& image, const cv::Mat& matrix, int interpolation, const cv::Scalar& fill) {
+  if (interpolation == cv::INTER_NEAREST) return warped(image, matrix, interpolation, fill);
+  const cv::Mat is_outside = warped(cv::Mat::zeros(image.size(), CV_8U), matrix, cv::INTER_NEAREST, 1);
+  return warp_with_border(image, matrix, interpolation, cv::BORDER_REPLICATE, {}).setTo(fill, is_outside);
 }
 
 void Annotations::crop(cv::Rect region) {

@@ -7,6 +7,7 @@
 #include <opencv2/imgproc.hpp>
 
 #include <hookline/core/text.h>
+#include <hookline/data/vision/images/plain_png.h>
 
 namespace hookline {
 namespace {
@@ -26,12 +27,19 @@ Imdecode load_imdecode() {
   void* library = dlopen(name.c_str(), RTLD_LAZY);
   void* function = library != nullptr ? dlsym(library, "_ZN2cv8imdecodeERKNS_11_InputArrayEi") : nullptr;
   if (function == nullptr)
-    throw Error(concat("images other than JPEGs need OpenCV's imgcodecs; install it (", dlerror(), ")"));
+    throw Error(concat("this kind of image needs OpenCV's imgcodecs; install it (", dlerror(), ")"));
   cv::utils::logging::setLogLevel(cv::utils::logging::LOG_LEVEL_SILENT);  // It prints assertions about broken files.
   return reinterpret_cast<Imdecode>(function);
 }
 
-cv::Mat decode_with_opencv(std::string_view bytes, const Decoding& decoding) {
+cv::Mat decode_other_than_jpeg(std::string_view bytes, cv::Size size, const Decoding& decoding) {
+  const bool is_colour = decoding.channels != Channels::grey && !decoding.is_unchanged;
+  if (const cv::Mat plain = is_colour ? decode_plain_png(bytes, size) : cv::Mat(); !plain.empty()) {
+    if (plain.channels() == 3 && decoding.channels == Channels::rgb) return plain.clone();
+    cv::Mat image;
+    cv::cvtColor(plain, image, decoding.channels == Channels::rgb ? cv::COLOR_RGBA2RGB : cv::COLOR_RGB2BGR);
+    return image;
+  }
   static const Imdecode imdecode = load_imdecode();
   const int flags = (decoding.channels == Channels::grey ? cv::IMREAD_GRAYSCALE : cv::IMREAD_COLOR) +
                     (decoding.obeys_exif ? 0 : cv::IMREAD_IGNORE_ORIENTATION);
@@ -87,7 +95,7 @@ void Picture::replace(cv::Mat pixels) {
 
 cv::Mat Picture::decode() const {
   cv::Mat image = is_for_libjpeg() ? decode_jpeg(file_bytes_, region_, decoding_.channels)
-                                   : decode_with_opencv(file_bytes_, decoding_);
+                                   : decode_other_than_jpeg(file_bytes_, region_.size(), decoding_);
   if (is_turned()) image = turn_upright(image, header_.orientation);
   if (decoding_.to_float) image.convertTo(image, CV_32F);
   return image;

@@ -49,7 +49,7 @@ class AugmentationSpace {
     const auto shift = [&](int side) { return std::trunc(by * (is_wide_ ? 32 : 150.0 / 331 * side)); };
     const auto move = [&](const Affine& affine, cv::Point2d centre = {-0.5, -0.5}) {
       picture.annotations().warp(affine.around(centre), mask_fill_);
-      return warped(image, affine.around(centre), interpolation_, fill_);
+      return warped_as_pillow(image, affine.around(centre), interpolation_, fill_);
     };
     picture.replace([&] {
       switch (op) {

@@ -11,13 +11,13 @@ namespace {
 
 /// `draw` gives the matrix for an image of a size.
 ImageStep random_warp(const Config& config, double chance, int interpolation,
-                      std::function<cv::Mat(cv::Size, Random&)> draw) {
+                      std::function<cv::Mat(cv::Size, Random&)> draw, decltype(&warped) warp = warped_as_pillow) {
   const cv::Scalar colour = read_colour(config, "pad_val", 0);
   const auto edit = [=, mask_fill = read_mask_fill(config), draw = std::move(draw)](Picture& picture, Random& random) {
     if (!random.chance(chance)) return;
     const cv::Mat matrix = draw(picture.size(), random);
     picture.annotations().warp(matrix, mask_fill);
-    picture.replace(warped(picture.pixels(), matrix, interpolation, colour));
+    picture.replace(warp(picture.pixels(), matrix, interpolation, colour));
   };
   return {{.largest_fill = largest_in(colour), .warps = true}, edit};
 }
@@ -29,7 +29,7 @@ ImageStep read_random_rotate(const Config& config) {
                                                                                               Random& random) {
     return Affine{.degrees = random.uniform(degrees.first, degrees.second)}.around(centre.value_or(centre_of(size)));
   };
-  return random_warp(config, read_probability(config, "prob", 1), cv::INTER_LINEAR, draw);
+  return random_warp(config, read_probability(config, "prob", 1), cv::INTER_LINEAR, draw, warped);
 }
 
 /// torchvision's, for which the first pixel's centre is at 0.5.
