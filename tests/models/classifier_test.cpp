@@ -1,6 +1,7 @@
 #include <hookline/core/json.h>
 #include <hookline/core/metric.h>
 #include <hookline/formats/pth.h>
+#include <hookline/models/vision/parts.h>
 #include <hookline/recipe/registries.h>
 #include <hookline/tests/support/process.h>
 #include <hookline/tests/support/training.h>
@@ -34,6 +35,19 @@ expected = 2 * nn.functional.cross_entropy(scores, labels, torch.tensor([1.0, 2,
 expected.backward()
 torch.testing.assert_close((loss, top1, gradient), (expected, 100 * (scores.argmax(1) == labels).float().mean(), net.features[0].weight.grad))
 )"));
+}
+
+TEST_F(Classifier, OneLogitWithASigmoidScoresTwoClasses) {
+  const auto head = builtin_registries()->heads.build(
+      {{"type", "LinearClsHead"}, {"in_channels", 4}, {"num_classes", 1}, {"loss", Dict{{"use_sigmoid", true}}}});
+  const at::Tensor features = at::randn({6, 4});
+  const at::Tensor labels = at::arange(6) % 2;
+  const TensorMap outputs = head->predict_outputs(features);
+  const at::Tensor second = outputs.at("logits").sigmoid();
+  EXPECT_TRUE(outputs.at("predictions").allclose(at::cat({1 - second, second}, 1)));
+  EXPECT_TRUE(head->loss(features, labels)
+                  .at("loss")
+                  .allclose(at::binary_cross_entropy(second.flatten(), labels.to(at::kFloat))));
 }
 
 TEST(Accuracy, CountsEverySampleOnceAndStartsAfresh) {

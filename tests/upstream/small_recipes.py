@@ -189,8 +189,8 @@ def small_recipe(name, data, reseeds=True, workers=1):
     replace(config.get("optim_wrapper"), type=lambda kind: kind.removeprefix("Amp"))
     config.get("optim_wrapper", {}).pop("loss_scale", None)
     shorten(config, by_iter=toolbox == "mmseg")
-    if toolbox == "mmseg":
-        config["hosted"] = True  # Much of it is built in too.
+    if name in ("fcn", "deeplabv3plus"):
+        config["hosted"] = True  # They are built in too.
     if name == "yolox":
         replace(loaders, img_scale=(64, 64), scale=(64, 64))
     if name == "project":

@@ -124,7 +124,7 @@ def test_an_operator_that_is_not_supplied_is_named(data):
 
 def test_without_the_packages_each_command_says_what_to_do(data):
     build = Path(package.__file__).parent.parent
-    recipe = write_recipe(small_recipe("fcn", data, reseeds=False), "recipe.py")
+    recipe = write_recipe(small_recipe("segformer", data, reseeds=False), "recipe.py")
     plain = subprocess.run([build.parent / "bin/hookline", "train", recipe], capture_output=True, text=True)
     assert "run this command as python -m hookline" in plain.stderr
     bare = subprocess.run(

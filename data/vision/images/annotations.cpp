@@ -49,7 +49,11 @@ cv::Mat warped(const cv::Mat& image, const cv::Mat& matrix, int interpolation, c
 cv::Mat warped_as_pillow(const cv::Mat& image, const cv::Mat& matrix, int interpolation, const cv::Scalar& fill) {
   if (interpolation == cv::INTER_NEAREST) return warped(image, matrix, interpolation, fill);
   const cv::Mat is_outside = warped(cv::Mat::zeros(image.size(), CV_8U), matrix, cv::INTER_NEAREST, 1);
-  return warp_with_border(image, matrix, interpolation, cv::BORDER_REPLICATE, {}).setTo(fill, is_outside);
+  cv::Mat result;
+  image.convertTo(result, CV_32F);
+  warp_with_border(result, matrix, interpolation, cv::BORDER_REPLICATE, {})
+      .convertTo(result, image.depth(), 1, image.depth() == CV_8U ? -0.499 : 0);
+  return result.setTo(fill, is_outside);
 }
 
 void Annotations::crop(cv::Rect region) {

@@ -10,7 +10,7 @@ namespace hookline {
 
 /// By an affine matrix of two rows, or a perspective's of three.
 cv::Mat warped(const cv::Mat& image, const cv::Mat& matrix, int interpolation, const cv::Scalar& fill);
-/// The same, but the image's edge is not blended with the fill.
+/// The same, but the image's edge is not blended with the fill, and bytes are rounded down.
 cv::Mat warped_as_pillow(const cv::Mat& image, const cv::Mat& matrix, int interpolation, const cv::Scalar& fill);
 
 /// The masks, boxes and further images that lie on a picture, and move with it. Each move makes new matrices.
