@@ -16,9 +16,9 @@ CLASSES = ("red", "green")
 
 
 def write_data(folder: Path, sides: tuple[int, int] = (64, 80), val_images: int = 5) -> None:
-    """`images/`, `masks/`, and for each split a list with labels, one without, one of stems, and COCO's JSON."""
+    """`images/`, `masks/`, `binary_masks/`, and for each split lists of labels, files and stems, and COCO's JSON."""
     chance = np.random.default_rng(0)
-    for name in "images", "masks":
+    for name in "images", "masks", "binary_masks":
         (folder / name).mkdir(parents=True)
     for split, count in ("train", 8), ("val", val_images):
         images: list[Json] = []
@@ -35,6 +35,7 @@ def write_data(folder: Path, sides: tuple[int, int] = (64, 80), val_images: int 
                 boxes.append(box | {"id": len(boxes) + 1, "image_id": index, "category_id": label + 1})
             Image.fromarray(picture).save(folder / f"images/{split}{index}.png")
             Image.fromarray(mask).save(folder / f"masks/{split}{index}.png")
+            Image.fromarray(mask.clip(0, 1)).save(folder / f"binary_masks/{split}{index}.png")
             images.append({"id": index, "file_name": f"{split}{index}.png", "width": width, "height": height})
         for name, line in ("", "{}{}.png {}"), ("_files", "{}{}.png"), ("_stems", "{}{}"):
             lines = (line.format(split, index, index % 2) + "\n" for index in range(count))

@@ -3,7 +3,8 @@
     with_peer mmengine bench/hosted_recipes.py dense.jsonl.gz 'mmdet-3*' --count 20
 
 The models, optimizers and hooks are as written, but for pretrained weights. The images are generated, and small for
-detectors and segmenters. Recipes for other kinds of annotation than labels, masks and boxes are left out.
+detectors and segmenters. Recipes for other kinds of annotation than labels, masks and boxes are left out, and so is
+EfficientNet-L2, which needs over 24 GB.
 """
 
 import argparse
@@ -31,7 +32,12 @@ from hookline._upstream.compat import prepare_imports
 OTHER_DATA = re.compile(
     r"Panoptic|LoadProposals|Track|MOT|ReID|Crowd|Ground|GLIP|Caption|VQA|Retrieval|InShop|MultiLabel|MultiTask|Depth|"
     r"OpenImages|DIORMeta|Dali|OCR|Pose|Face|Video|NuScenes|DetSource|SegSource|Biomedical|Npy|bert|CLIP'|unsup|'Albu|"
-    r"BenchMarkMLP"
+    r"BenchMarkMLP|'arch': 'l2'"
+)
+# What upstream cannot run here either: for want of a package, of a file in its repository or of a model in today's timm,
+# or as the recipe is not meant to be trained.
+NOT_UPSTREAM_EITHER = re.compile(
+    "Please install|No such file or directory: './configs|not in model_list|Rep-MLP doesn't|support.*distill"
 )
 SIDES = (192, 256)
 CROP = 64
@@ -61,6 +67,9 @@ def on_generated_data(dataset: Json, toolbox: str, data: Path, split: str, class
         coco = json.loads((data / f"{split}.json").read_text())
         coco["categories"] = [{"id": label + 1, "name": name} for label, name in enumerate(names)]
         (data / f"{split}.json").write_text(json.dumps(coco))
+        if toolbox == "mmseg" and classes == 2:
+            names = names[:2]
+            replace(own, seg_map_path=f"{data}/binary_masks", ann_dir=f"{data}/binary_masks")
         replace(own, classes=names, palette=[[0, 0, 0]] * len(names))
         own |= {"data_prefix": own["data_prefix"] | {"seg": f"{data}/masks"}} if toolbox == "mmdet" and IS_NEWER else {}
         own |= {"seg_prefix": f"{data}/masks"} if toolbox == "mmdet" and not IS_NEWER else {}
@@ -77,14 +86,14 @@ def shortened(config: Json, toolbox: str, data: Path, iters: int = 2) -> Json:
     replace(config["model"], norm_eval=False, teacher_ckpt=None)  # Untrained statistics would not normalise.
     if toolbox == "easycv":
         config["model"]["pretrained"] = False
-    counts = [each["num_classes"] for each in dicts_in(config["model"]) if each.get("num_classes")]
+    counts = [each.get("num_classes") or each.get("num_things_classes") or 2 for each in dicts_in(config["model"])]
     for split in "train", "val":
         owner, key = (config.get(f"{split}_dataloader"), "dataset") if IS_NEWER else (config["data"], split)
         if owner and key in owner:
             given = owner[key][0] if isinstance(owner[key], list) else owner[key]
             owner[key] = on_generated_data(given, toolbox, data, split, max(counts, default=2))
     loaders = [config.get(key) for key in ("train_dataloader", "val_dataloader", "data")]
-    if toolbox in ("mmdet", "mmseg"):
+    if toolbox in ("mmdet", "mmseg") and "SSD" not in repr(config["model"]):  # Its layers fit one size.
         sides = [256, 192] if toolbox == "mmdet" else [CROP * 2, CROP]
         for step in dicts_in(loaders):
             if re.search("Resize|Aug", step.get("type", "")):
@@ -96,6 +105,10 @@ def shortened(config: Json, toolbox: str, data: Path, iters: int = 2) -> Json:
     replace(loaders, samples_per_gpu=lambda size: min(size, 2), imgs_per_gpu=2, batch_size=lambda size: min(size, 2))
     replace(loaders, workers_per_gpu=0, num_workers=0, persistent_workers=False)
     replace(loaders, use_repeated_augment_sampler=False, reduce_zero_label=False)
+    if "DCN" in repr(config["model"]):  # From random weights, the offsets' gradients explode.
+        config["optim_wrapper" if IS_NEWER else "optimizer_config"]["clip_grad" if IS_NEWER else "grad_clip"] = {
+            "max_norm": 35
+        }
     if IS_NEWER:
         config["train_cfg"] = {"by_epoch": False, "max_iters": iters, "val_interval": iters}
         config["default_hooks"] |= {"checkpoint": None, "logger": {"type": "LoggerHook", "interval": 1}}
@@ -147,6 +160,9 @@ def fault_of(config: Json, toolbox: str, scratch: Path) -> str | None:
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
         file.write_text(json.dumps(shortened(config, toolbox, scratch / "data")))
         if status := run(["train", str(file), "--work-dir", folder], log):
+            if reason := NOT_UPSTREAM_EITHER.search(log.read_text().splitlines()[-1]):
+                print(f"left out: {reason.string}", flush=True)
+                return ""
             return f"status {status}:\n" + textwrap.indent("\n".join(log.read_text().splitlines()[-12:]), "    ")
         lines = [json.loads(line) for line in next(Path(folder).glob("*.log.json")).read_text().splitlines()]
     losses = [line["loss"] for line in lines if line.get("mode") == "train"]

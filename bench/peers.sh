@@ -8,7 +8,7 @@ install_peers() {
   local torch=("python=3.12" "pytorch=$torch_version=cpu*" 'libblas=*=*mkl' 'torchvision=*=cpu*' pip 'setuptools<81')
   local common=(timm 'transformers<5' peft lightning 'opencv-python-headless' 'yapf<0.40' addict einops matplotlib modelindex
     importlib-metadata mat4py rich termcolor pyyaml scipy scikit-learn pycocotools terminaltables prettytable shapely
-    ftfy regex future json_tricks six pytest onnxruntime cython h5py lmdb pyclipper rapidfuzz scikit-image tabulate yacs
+    ftfy regex future json_tricks six pytest onnx onnxscript onnxruntime cython h5py lmdb pyclipper rapidfuzz scikit-image tabulate yacs
     iopath simplejson cachetools pyquaternion tqdm seaborn)
   # EasyCV imports all from the second line on, and their own requirements would replace torch or NumPy.
   local older=(mmcv==1.7.1 mmcls==0.25.0 pai-easycv==0.11.7 mmsegmentation==0.30.0 mmdet==2.28.2

@@ -32,6 +32,8 @@ class HOOKLINE_API Dataset {
   virtual std::vector<int64_t> sample_classes(int64_t index) const;
   /// Red, green and blue of each class, if it has masks. Checkpoints keep them for overlays.
   virtual List class_palette() const { return {}; }
+  /// The image file that a sample comes from, or "". A report shows it.
+  virtual std::string sample_file(int64_t /*index*/) const { return {}; }
 };
 
 /// One step of a dataset's `pipeline`. Several threads call `apply` at once.

@@ -32,6 +32,7 @@ class Subset final : public Dataset {
   std::vector<std::string> class_names() const override { return dataset_->class_names(); }
   void check_labels(int64_t classes) const override { dataset_->check_labels(classes); }
   std::vector<int64_t> sample_classes(int64_t index) const override { return dataset_->sample_classes(inner(index)); }
+  std::string sample_file(int64_t index) const override { return dataset_->sample_file(inner(index)); }
   List class_palette() const override { return dataset_->class_palette(); }
 
  private:
@@ -167,6 +168,9 @@ class ConcatDataset final : public Dataset {
   }
   std::vector<int64_t> sample_classes(int64_t index) const override {
     return datasets_[part_of(index)]->sample_classes(index - starts_[part_of(index)]);
+  }
+  std::string sample_file(int64_t index) const override {
+    return datasets_[part_of(index)]->sample_file(index - starts_[part_of(index)]);
   }
   List class_palette() const override { return datasets_.front()->class_palette(); }
 

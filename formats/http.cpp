@@ -5,6 +5,7 @@
 #include <cmath>
 #include <curl/curl.h>
 #include <random>
+#include <unistd.h>
 
 #include <hookline/core/environment.h>
 #include <hookline/core/text.h>
@@ -71,6 +72,13 @@ void set_certificates(CURL* curl, const HttpRequest& request) {
     curl_easy_setopt(curl, CURLOPT_CAPATH, bundle.c_str());
   } else if (!bundle.empty()) {
     curl_easy_setopt(curl, CURLOPT_CAINFO, bundle.c_str());
+  } else if (const char* own = curl_version_info(CURLVERSION_NOW)->cainfo; own != nullptr && access(own, R_OK) != 0) {
+    // A libcurl that was copied from another machine looks where that had them.
+    for (const char* system :
+         {"/etc/ssl/ca-bundle.pem", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/certs/ca-certificates.crt"}) {
+      if (access(system, R_OK) == 0) curl_easy_setopt(curl, CURLOPT_CAINFO, system);
+    }
+    curl_easy_setopt(curl, CURLOPT_CAPATH, nullptr);
   }
   if (!request.client_certificate.empty()) curl_easy_setopt(curl, CURLOPT_SSLCERT, request.client_certificate.c_str());
   curl_easy_setopt(curl, CURLOPT_SSL_VERIFYPEER, request.verifies_tls ? 1L : 0L);

@@ -87,10 +87,9 @@ void warn_of_numbers_as_names(const ClassNames& trained, const Location& place) 
 
 void warn_of_class_count(const ClassNames& names, int64_t model_classes, const Location& place) {
   const bool has_one_more = std::ssize(names) == model_classes + 1;
-  place.warn(
-      "there are ", names.size(), " class names, and the model has ", model_classes, " classes; ",
-      has_one_more ? concat("remove the first, ", in_quotes(names.front()), ", if it is a header, or else ") : "",
-      "give one name for each class, or correct num_classes");
+  place.warn("there are ", names.size(), " class names, and the model has ", model_classes,
+             " classes; correct num_classes, or give one name for each class",
+             has_one_more ? concat(", without ", in_quotes(names.front()), ", if it is a header of their file") : "");
 }
 
 }  // namespace hookline

@@ -112,6 +112,7 @@ void DeferredLoader::open(Runner& runner, const std::vector<std::string>& known)
       if (labels.empty()) dataset->check_labels(*classes);
     }
     class_names_ = labels.empty() ? names : known;
+    opened_ = dataset;
     palette_ = dataset->class_palette();
     for (const std::shared_ptr<Metric>& metric : metrics_)
       metric->set_class_names(names.empty() ? known : class_names_);

@@ -22,6 +22,14 @@ class DeferredLoader final : public Loader {
   const List& palette() const { return palette_; }
   /// They get the `class_names` when it is opened.
   void name_classes_for(std::vector<std::shared_ptr<Metric>> metrics) { metrics_ = std::move(metrics); }
+  /// Before `open`: every sample comes once, in the dataset's order.
+  void keep_order() {
+    options_ = {.batch_size = options_.batch_size,
+                .workers = options_.workers,
+                .shuffle = false,
+                .collate_fn = options_.collate_fn};
+  }
+  std::string sample_file(int64_t index) const { return opened_ ? opened_->sample_file(index) : ""; }
   int64_t samples() const { return samples_; }
   /// Of the labels in order, and below 2^63. It is 0 if they cannot be had without loading the samples.
   uint64_t labels_hash() const { return labels_hash_; }
@@ -41,6 +49,7 @@ class DeferredLoader final : public Loader {
   Builder<Dataset> dataset_;
   LoaderOptions options_;
   Location place_;
+  std::shared_ptr<const Dataset> opened_;
   std::unique_ptr<Loader> loader_;
   std::vector<std::string> class_names_;
   List palette_;

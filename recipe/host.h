@@ -20,6 +20,15 @@ struct Substitution {
   bool follows_toolbox = false;
 };
 
+/// What a host needs to write a model as ONNX. The functions take and give tensors.
+struct OnnxExport {
+  /// As in hookline._onnx.Request.
+  Dict settings;
+  /// From an image file's name to the batch of one that the test pipeline makes of it.
+  std::function<Value(const std::string&)> load;
+  std::function<Value(const Value&)> score;
+};
+
 /// A program whose components are in another language, such as the Python package. A recipe finds it in its
 /// registries' context. Not part of the public API.
 class HOOKLINE_API Host {
@@ -37,6 +46,7 @@ class HOOKLINE_API Host {
   virtual bool predicts() = 0;
   /// Best first. `meta` is the checkpoint's.
   virtual std::vector<Prediction::Class> predict(const std::filesystem::path& image, const Dict& meta) = 0;
+  virtual void export_onnx(const OnnxExport& request) = 0;
   virtual std::shared_ptr<Generators> generators() = 0;
   /// Called before any component is built. Its code can reach the other ranks while the result lives.
   virtual std::shared_ptr<void> join(const World& world) = 0;

@@ -40,8 +40,10 @@ struct Recipe::Plan {
   void choose_algorithms() const;
   /// A runner with the model alone.
   std::unique_ptr<Runner> make_runner(const RunnerOptions& options) const;
-  /// All but resuming.
-  std::unique_ptr<Runner> build(const RunnerOptions& options) const;
+  /// The same without a work folder, for a plan that was read for testing.
+  std::unique_ptr<Runner> make_test_runner(std::shared_ptr<World> job = nullptr) const;
+  /// Opens the loaders, and adds the optimizers and the hooks.
+  void equip(Runner& built) const;
 
   std::string dialect;
   Config config;

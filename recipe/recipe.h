@@ -61,6 +61,15 @@ struct Prediction {
   bool is_regression = false;
 };
 
+/// The range of learning rates that `hookline find-lr` tries.
+struct LrSweep {
+  double min_lr = 1e-7;
+  double max_lr = 10;
+  int64_t updates = 200;
+};
+
+struct Review;
+
 /// A config that has been translated and checked, down to the last option of each component. No data has been read
 /// and no built-in model allocated until `train`.
 class HOOKLINE_API Recipe {
@@ -80,20 +89,29 @@ class HOOKLINE_API Recipe {
   /// resumed, and may add hooks.
   int train(const std::function<void(Runner&)>& prepare = nullptr);
 
-  // Either of these may take the place of `train`, and none of the three can follow another.
+  // Any of these may take the place of `train`, and none can follow another.
 
   /// Builds everything, and returns the parameter groups, the keys' matches, the hooks' order and the learning rates.
   std::string describe();
   /// Runs nothing but the schedules, for epochs of so many batches.
   void trace_schedules(int64_t epoch_length, const std::function<void(Runner&)>& at_each_iteration);
 
-  // These two need RecipeOptions::tests, and write nothing.
+  /// Trains without a work folder, a schedule or other hooks than the optimizer's, and returns each rate with its loss.
+  std::vector<std::pair<double, double>> sweep_lr(const LrSweep& sweep);
+
+  // These need RecipeOptions::tests, and leave the work folder alone.
 
   /// The metrics of a checkpoint on the test data, or else the validation data. Other ranks than 0 get none.
   Scalars test(const std::string& checkpoint);
   /// Classifies image files, and those in folders, after that data's pipeline. `report` gets the `top` best of each.
   void predict(const std::string& checkpoint, const std::vector<std::string>& inputs, int top,
                const std::function<void(const Prediction&)>& report);
+  /// As safetensors.
+  void export_weights(const std::string& checkpoint, const std::filesystem::path& output);
+  /// It needs Python as its host, and RecipeOptions::predicts. `size` is empty, or the height and the width.
+  void export_onnx(const std::string& checkpoint, const std::filesystem::path& output, const std::vector<int>& size);
+  /// For the command's report.
+  Review review(const std::string& checkpoint);
 
  private:
   struct Plan;

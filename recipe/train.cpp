@@ -73,51 +73,65 @@ std::unique_ptr<Runner> Recipe::Plan::make_runner(const RunnerOptions& options) 
   return std::make_unique<Runner>(model(), options);
 }
 
-std::unique_ptr<Runner> Recipe::Plan::build(const RunnerOptions& options) const {
-  if (loaders.empty()) throw Error("this recipe was read for testing; read it again without RecipeOptions::tests");
-  std::unique_ptr<Runner> built = make_runner(options);
-  for (const std::shared_ptr<DeferredLoader>& loader : loaders) loader->open(*built, loaders.front()->class_names());
-  if (const std::vector<std::string>& names = loaders.front()->class_names(); !names.empty())
-    built->set_meta("CLASSES", List(names.begin(), names.end()));
-  if (const List& palette = loaders.front()->palette(); !palette.empty()) built->set_meta("PALETTE", palette);
+std::unique_ptr<Runner> Recipe::Plan::make_test_runner(std::shared_ptr<World> job) const {
+  if (tests.empty()) throw Error("this recipe was read for training; set RecipeOptions::tests");
+  RunnerOptions options = runner;
+  options.work_dir.clear();
+  options.world = std::move(job);
+  return make_runner(options);
+}
 
-  const double lr_factor = batch_ratio ? *batch_ratio * built->world_size() : 1;
+void Recipe::Plan::equip(Runner& built) const {
+  if (loaders.empty()) throw Error("this recipe was read for testing; read it again without RecipeOptions::tests");
+  for (const std::shared_ptr<DeferredLoader>& loader : loaders) loader->open(built, loaders.front()->class_names());
+  if (const std::vector<std::string>& names = loaders.front()->class_names(); !names.empty())
+    built.set_meta("CLASSES", List(names.begin(), names.end()));
+  if (const List& palette = loaders.front()->palette(); !palette.empty()) built.set_meta("PALETTE", palette);
+
+  const double lr_factor = batch_ratio ? *batch_ratio * built.world_size() : 1;
   if (batch_ratio) log_info("auto_scale_lr multiplies every learning rate by ", lr_factor);
   for (const auto& [name, place, optimizer, grouping] : optimizers) {
-    const std::vector<Parameter*> parameters = parameters_of(*built, name, place);
+    const std::vector<Parameter*> parameters = parameters_of(built, name, place);
     ParamGroup all{.options = optimizer->defaults()};
     for (Parameter* parameter : parameters) all.members.push_back({parameter});
-    std::vector<ParamGroup> groups = optimizer->own_groups(built->parameters());
+    std::vector<ParamGroup> groups = optimizer->own_groups(built.parameters());
     if (grouping && !groups.empty()) place.fail("has its groups already; remove the constructor and its options");
-    if (groups.empty()) groups = grouping ? grouping->split(parameters, all.options, built->model()) : std::vector{all};
+    if (groups.empty()) groups = grouping ? grouping->split(parameters, all.options, built.model()) : std::vector{all};
     for (ParamGroup& group : groups) group.set_lr(group.lr() * lr_factor);
     optimizer->set_groups(std::move(groups));
-    built->add_optimizer(optimizer, name);
+    built.add_optimizer(optimizer, name);
   }
-  for (const auto& [hook, priority, id] : hooks) built->register_hook(hook(), priority, id);
-  return built;
+  for (const auto& [hook, priority, id] : hooks) built.register_hook(hook(), priority, id);
 }
 
 int Recipe::run(const RunnerOptions& options, const std::function<void(Runner&)>& prepare) const {
   const Plan& plan = *plan_;
   // Declared first, so that signals stay caught until the runner has finished writing.
   const auto signals = std::make_shared<SignalHook>(plan.asked.is_embedded);
-  const std::unique_ptr<Runner> built = plan.build(options);
+  const std::unique_ptr<Runner> built = plan.make_runner(options);
   Runner& runner = *built;
-  add_fingerprints(runner, plan.loaders, plan.registries->context.plugins);
-  runner.register_hook(signals);
-  if (!plan.asked.is_from_keywords) runner.register_hook(std::make_shared<ResolvedConfigHook>(plan.config));
-  Host* host = plan.registries->context.host;
-  const std::shared_ptr<void> attached = host != nullptr ? host->attach(runner, plan.loaders.front()->size()) : nullptr;
-  if (prepare) prepare(runner);
+  std::shared_ptr<void> attached;
+  try {
+    plan.equip(runner);
+    add_fingerprints(runner, plan.loaders, plan.registries->context.plugins);
+    runner.register_hook(signals);
+    if (!plan.asked.is_from_keywords && !runner.work_dir().empty())
+      runner.register_hook(std::make_shared<ResolvedConfigHook>(plan.config));
+    Host* host = plan.registries->context.host;
+    attached = host != nullptr ? host->attach(runner, plan.loaders.front()->size()) : nullptr;
+    if (prepare) prepare(runner);
 
-  const bool has_resumed = plan.auto_resumes && runner.auto_resume();
-  if (!has_resumed && !plan.resume_from.empty()) {
-    runner.resume(plan.resume_from);
-  } else if (!has_resumed && !plan.load_from.empty()) {
-    runner.load_weights(plan.load_from);
+    const bool has_resumed = plan.auto_resumes && runner.auto_resume();
+    if (!has_resumed && !plan.resume_from.empty()) {
+      runner.resume(plan.resume_from);
+    } else if (!has_resumed && !plan.load_from.empty()) {
+      runner.load_weights(plan.load_from);
+    }
+    runner.run(plan.workflow);
+  } catch (...) {
+    runner.report_failed_start(std::current_exception());
+    throw;
   }
-  runner.run(plan.workflow);
   return signals->exit_status();
 }
 

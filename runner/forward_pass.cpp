@@ -8,6 +8,7 @@
 #include <hookline/core/torch_errors.h>
 #include <hookline/parallel/constant_loss.h>
 #include <hookline/parallel/sync_batch_norm.h>
+#include <hookline/runner/stopwatch.h>
 
 namespace hookline {
 namespace {
@@ -54,7 +55,11 @@ void ForwardPass::log(std::string_view name, double value, double weight) {
 
 void ForwardPass::fetch_batch(Loader& loader) {
   outputs_ = {};
-  bus_.timed("data", "runner", [&] { set_batch(loader.next()); });
+  const auto fetch = [&] { bus_.timed("data", "runner", [&] { set_batch(loader.next()); }); };
+  if (runner_.mode() == Mode::val) return fetch();
+  const Stopwatch waiting(data_seconds_);
+  fetch();
+  training_samples_ += count_samples(batch_);
 }
 
 void ForwardPass::set_batch(Batch batch) {

@@ -32,6 +32,9 @@ class ForwardPass {
 
   void fetch_batch(Loader& loader);
   void set_batch(Batch batch);
+  // Of the batches that this process has fetched for training.
+  double data_seconds() const { return data_seconds_; }
+  int64_t training_samples() const { return training_samples_; }
 
   void compute_losses();
   void compute_predictions();
@@ -67,6 +70,8 @@ class ForwardPass {
   const EventBus& bus_;
   DeferredReads& deferred_;
   BatchUploader upload_;
+  double data_seconds_ = 0;
+  int64_t training_samples_ = 0;
   bool logs_losses_ = true;
   Batch batch_;
   Outputs outputs_;

@@ -4,6 +4,7 @@
 #include <string>
 
 #include <hookline/core/state.h>
+#include <hookline/runner/run_record.h>
 #include <hookline/runner/runner.h>
 
 namespace hookline {
@@ -51,6 +52,10 @@ struct LoopState {
   /// Of the last validation.
   Scalars metrics;
   std::optional<std::string> stop_reason;
+  RunRecord record;
+  // Of this process.
+  double evaluation_seconds = 0;
+  double checkpoint_seconds = 0;
 };
 
 }  // namespace hookline

@@ -16,6 +16,7 @@
 #include <hookline/runner/heap.h>
 #include <hookline/runner/rank_values.h>
 #include <hookline/runner/ranks.h>
+#include <hookline/runner/results_file.h>
 #include <hookline/runner/train_loop.h>
 
 namespace hookline {
@@ -54,6 +55,7 @@ struct Runner::Impl {
   Recovery recovery{runner, *world, model, bus, saver, state};
   ValLoop val_loop{runner, model, forward, bus, recovery, state};
   TrainLoop train_loop{runner, options.length, model, forward, bus, micro_batches, val_loop, recovery, state};
+  ResultsFile results{runner, state, forward};
   std::vector<std::function<void()>> start_callables;
   std::vector<std::function<void(Checkpoint&)>> resume_callables;
   std::vector<std::function<void()>> exit_callables;
@@ -190,8 +192,11 @@ void Runner::run(std::vector<Phase> workflow) {
       log_warning("A callable failed at the end of the run: ", message_of(std::current_exception()));
     }
   }
+  impl_->results.end(error());
   if (error()) std::rethrow_exception(error());
 }
+
+void Runner::report_failed_start(const std::exception_ptr& error) { impl_->results.end(error); }
 
 void Runner::begin_run() {
   load_pretrained();
@@ -199,6 +204,7 @@ void Runner::begin_run() {
   require_same(world(), Dict{{"iterations done", iter()}, {"precision", precision().level}}, "starting point");
   const std::optional<ResumedFrom>& resumed = impl_->resumer.resumed();
   impl_->saver.begin_run(impl_->weights.sources(), resumed);
+  impl_->results.begin(resumed.has_value());
   impl_->setup.describe(impl_->model, impl_->bus, world_size());
   const bool differs = resumed && impl_->setup.report_differences(*resumed, precision().is_mixed());
   impl_->setup.settle_config(seed(), resumed, resumed && resumed->is_exact && !differs,
@@ -224,6 +230,10 @@ Scalars Runner::evaluate(Loader& loader, const std::vector<std::shared_ptr<Metri
     impl_->model.random_state().restore(random_state);  // A resume repeats the evaluation.
     throw;
   }
+  const bool is_in_epoch = impl_->state.progress.is_in_epoch;
+  impl_->state.record.add_scores(impl_->state.metrics, epoch() + (is_in_epoch ? 1 : 0),
+                                 iter() + (impl_->state.is_in_train_iter ? 1 : 0));
+  impl_->results.update();
   return impl_->state.metrics;
 }
 

@@ -196,6 +196,8 @@ class HOOKLINE_API Runner {
   /// Goes round the phases until the run is long enough. It first moves other runs' checkpoints out of the way. If it
   /// fails, it saves the last consistent state before it throws.
   void run(std::vector<Phase> workflow);
+  /// For a program that fails before it gets to `run`: results.json says so, as it does for a run that fails.
+  void report_failed_start(const std::exception_ptr& error);
   /// One pass in val mode, which a hook may start inside another event. It emits the val events without their
   /// fallback events. Without metrics, it averages the model's losses.
   Scalars evaluate(Loader& loader, const std::vector<std::shared_ptr<Metric>>& metrics = {});

@@ -2,6 +2,7 @@
 
 #include <hookline/core/scope_exit.h>
 #include <hookline/runner/rank_values.h>
+#include <hookline/runner/stopwatch.h>
 
 namespace hookline {
 namespace {
@@ -127,7 +128,10 @@ void TrainLoop::forward_and_update_masters() {
 void TrainLoop::record_update(std::function<UpdateReport()> outcome) {
   has_update_ = true;
   recovery_.note_update();
-  forward_.deferred().add([this, outcome = std::move(outcome)] { last_update_ = outcome(); });
+  forward_.deferred().add([this, outcome = std::move(outcome)] {
+    last_update_ = outcome();
+    if (last_update_.skipped()) ++state_.record.skipped_updates;
+  });
 }
 
 const UpdateReport& TrainLoop::last_update() {
@@ -147,6 +151,7 @@ void TrainLoop::validate_phase(const Phase& phase) {
 
 void TrainLoop::validate(Loader& loader, const ValLoop::Plan& plan) {
   if (positioned_loader_ == &loader) positioned_loader_ = nullptr;
+  const Stopwatch validating(state_.evaluation_seconds);
   val_loop_.run(loader, plan);
 }
 

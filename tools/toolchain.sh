@@ -127,7 +127,7 @@ use_toolchain() {
 
 # What the Python package's tests and examples import. They go beside the toolchain's torch, which must stay as it is.
 install_test_packages() {
-  local packages=(pytest timm 'transformers<5' peft torchmetrics nbclient ipykernel) prefix
+  local packages=(pytest timm 'transformers<5' peft torchmetrics nbclient ipykernel onnx onnxscript onnxruntime optuna) prefix
   [ -z "${HOOKLINE_LIBTORCH:-}" ] || return 0
   prefix=$(python -c 'import sys; print(sys.prefix)')
   is_recorded "$prefix/.test-packages" "${packages[@]}" && return 0

@@ -3,6 +3,7 @@
 #include <iomanip>
 
 #include <hookline/core/json.h>
+#include <hookline/core/metric_names.h>
 #include <hookline/core/progress_bar.h>
 
 namespace hookline {
@@ -12,7 +13,9 @@ bool is_timing(std::string_view name) { return name == "time" || name == "data_t
 
 std::string validation_line(const LogRecord& record) {
   std::vector<std::string> items;
-  for (const auto& [name, value] : record.values) items.push_back(concat(name, ": ", format_fixed(value, 4)));
+  for (const auto& [name, value] : record.values) {
+    if (!is_of_absent_class(name, value)) items.push_back(concat(name, ": ", format_fixed(value, 4)));
+  }
   const std::string epoch = record.by_epoch ? concat("Epoch(val) [", record.epoch, "]") : "Iter(val) ";
   return concat(epoch, '[', record.iter, "]\t", join(items));
 }
@@ -23,6 +26,10 @@ Value to_json_line(const LogRecord& record) {
   for (const auto& [name, rate] : record.lr) rates.set(name, rate);
   if (!rates.empty()) line.set("lr", rates.contains("") ? rates.at("") : Value(rates));
   for (const auto& [name, value] : record.values) line.set(line.contains(name) ? "logged_" + name : name, value);
+  if (const double* norm = record.health.find("grad_norm"); norm != nullptr && !line.contains("grad_norm"))
+    line.set("grad_norm", *norm);
+  if (const double* skipped = record.health.find("skipped_updates"); skipped != nullptr && *skipped > 0)
+    line.set("skipped_updates", *skipped);
   return line;
 }
 

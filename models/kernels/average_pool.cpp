@@ -8,6 +8,8 @@
 #include <ATen/Parallel.h>
 #include <torch/csrc/autograd/custom_function.h>
 
+#include <hookline/core/tracing.h>
+
 namespace hookline {
 namespace {
 
@@ -95,7 +97,7 @@ at::Tensor average_pool(const at::Tensor& images, int64_t side) {
   const bool fits = images.is_cpu() && images.scalar_type() == at::kFloat && images.numel() > 0 &&
                     images.is_contiguous(at::MemoryFormat::ChannelsLast) && images.size(2) % side == 0 &&
                     images.size(3) % side == 0;
-  return fits ? AveragePool::apply(images, side) : at::avg_pool2d(images, side);
+  return fits && !is_tracing() ? AveragePool::apply(images, side) : at::avg_pool2d(images, side);
 }
 
 }  // namespace hookline

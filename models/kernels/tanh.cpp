@@ -9,6 +9,8 @@
 #include <ATen/Parallel.h>
 #include <torch/csrc/autograd/custom_function.h>
 
+#include <hookline/core/tracing.h>
+
 namespace hookline {
 namespace {
 
@@ -62,7 +64,7 @@ struct Tanh : torch::autograd::Function<Tanh> {
 at::Tensor fast_tanh(const at::Tensor& input) {
   const bool fits = input.numel() >= kTanhGrain && input.is_cpu() && input.scalar_type() == at::kFloat &&
                     input.layout() == at::kStrided && input.is_non_overlapping_and_dense();
-  return fits ? Tanh::apply(input) : input.tanh();
+  return fits && !is_tracing() ? Tanh::apply(input) : input.tanh();
 }
 
 }  // namespace hookline

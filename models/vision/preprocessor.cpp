@@ -7,6 +7,7 @@
 #include <hookline/core/device_copies.h>
 #include <hookline/core/log.h>
 #include <hookline/core/shape_fields.h>
+#include <hookline/core/tracing.h>
 #include <hookline/models/labels.h>
 #include <hookline/models/options.h>
 
@@ -44,13 +45,22 @@ at::Tensor Preprocessor::operator()(const Batch& batch, const BatchPadding& padd
                        " x H x W, got ", images.sizes(),
                        "; end the pipeline with PackInputs, and give a mean for each channel"));
   }
+  const auto source_of = [&](int64_t channel) {
+    return images.select(1, to_rgb_ && images.size(1) == 3 ? 2 - channel : channel);
+  };
+  const auto normalize = [&](const at::Tensor& plane, int64_t channel) {
+    return mean_.empty() ? plane : plane.sub_(mean_[channel % mean_.size()]).div_(std_[channel % std_.size()]);
+  };
+  if (is_tracing()) {  // Writing into a view would become a scatter in ONNX.
+    std::vector<at::Tensor> planes(images.size(1));
+    for (int64_t channel = 0; channel < images.size(1); ++channel)
+      planes[channel] = normalize(source_of(channel).clone(), channel);
+    return padding.apply(at::stack(planes, 1), pad_value_);
+  }
   at::Tensor result = at::empty_like(images, c10::promoteTypes(images.scalar_type(), at::kFloat));
   // A channel at a time: broadcasting over three channels that lie side by side would loop over three elements.
-  for (int64_t channel = 0; channel < images.size(1); ++channel) {
-    const at::Tensor plane = result.select(1, channel);
-    plane.copy_(images.select(1, to_rgb_ && images.size(1) == 3 ? 2 - channel : channel));
-    if (!mean_.empty()) plane.sub_(mean_[channel % mean_.size()]).div_(std_[channel % std_.size()]);
-  }
+  for (int64_t channel = 0; channel < images.size(1); ++channel)
+    normalize(result.select(1, channel).copy_(source_of(channel)), channel);
   fill_collated_padding(result, batch, pad_value_);
   return padding.apply(result, pad_value_);
 }

@@ -135,6 +135,14 @@ class PythonHost final : public Host {
     return classes;
   }
 
+  void export_onnx(const OnnxExport& request) override {
+    with_python([&] {
+      const auto load = [&](const Value& file) { return without_python([&] { return request.load(file.text()); }); };
+      const auto score = [&](const Value& images) { return without_python([&] { return request.score(images); }); };
+      host_->attr("export_onnx")(request.settings, py::cpp_function(load), py::cpp_function(score));
+    });
+  }
+
   std::shared_ptr<Generators> generators() override { return make_generators(); }
 
   std::shared_ptr<void> join(const World& world) override {

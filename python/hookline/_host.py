@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import torch.distributed as dist
-from torch import nn, optim
+from torch import Tensor, nn, optim
 
-from hookline import _C
+from hookline import _C, _onnx
 from hookline._data import Batches, DatasetAdapter, Loader, adapt_loader
 from hookline._imports import import_module
 from hookline._loader import MapLoader
@@ -24,6 +24,7 @@ from hookline._optimizer import OptimizerAdapter
 from hookline._order import SamplerOrder
 from hookline._upstream.compat import prepare_imports
 from hookline._upstream.generation import Generation, Request
+from hookline._upstream.image_model import ImageModel
 from hookline._upstream.prediction import predict
 from hookline._upstream.substitution import generation_for, substitute
 from hookline._workers import keeping_sigchld_handler
@@ -121,6 +122,16 @@ class Host:
     def predict(self, file: str, meta: dict[str, Any]) -> list[dict[str, Any]]:
         assert self._upstream
         return predict(self._upstream, file, meta)
+
+    def export_onnx(self, request: _onnx.Request, load: Callable[[str], Tensor], score: _onnx.Function) -> None:
+        if self._upstream and self.predicts():
+            model = ImageModel(self._upstream)
+            request = request | {"task": model.task, "steps": self._upstream.test_pipeline()}
+            with self._upstream.in_upstream():
+                return _onnx.export(
+                    request, model.load, model.score, self._upstream.request["dialect"], model.gives_logits
+                )
+        return _onnx.export(request, load, score, "mmcv", True if request["task"] == "segmentation" else None)
 
     def _entry_for_factory(self, kind: str, factory: Callable[..., Any]) -> Entry:
         takes_data_first = kind == "optimizer" or (kind == "collate_fn" and not isinstance(factory, type))

@@ -223,6 +223,7 @@ RecipeSpec translate(const Config& config, const std::string& dialect, const Tra
   });
   if (dialect != "mmengine") translate_data(config, options, spec);
   attempt([&] { translate_parallelism(config, spec); });
+  if (spec.segments) attempt([&] { compare_zero_labels(spec); });
   return spec;
 }
 

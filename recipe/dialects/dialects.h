@@ -95,6 +95,8 @@ Config translate_model(const Config& config, const std::string& dialect, const R
 Config translate_dataset(const Config& dataset, const RecipeSpec& spec, bool is_for_testing);
 Config translate_segmentor(const Config& model, const std::string& dialect);
 Config translate_seg_dataset(const Config& dataset, const RecipeSpec& spec);
+/// Warns if training and an evaluation number the classes differently.
+void compare_zero_labels(const RecipeSpec& spec);
 void translate_parallelism(const Config& config, RecipeSpec& spec);
 void translate_optimizers(const Config& config, RecipeSpec& spec);
 void translate_hooks(const Config& config, const TranslationOptions& options, RecipeSpec& spec);

@@ -1,5 +1,6 @@
 // MMSegmentation's models, datasets and steps. The canonical spelling is that of its version 1.
 
+#include <hookline/core/json.h>
 #include <hookline/recipe/dialects/steps.h>
 
 namespace hookline {
@@ -138,6 +139,21 @@ Config translate_segmentor(const Config& model, const std::string& dialect) {
       ours = model.peek().get(key).is(Value::Kind::list) ? ours.with_list(key, heads) : ours.with(key, heads.front());
   }
   return ours;
+}
+
+void compare_zero_labels(const RecipeSpec& spec) {
+  for (const EvalSpec& evaluation : spec.evaluations) {
+    if (!spec.train_data || !evaluation.data) continue;
+    const Config trained = innermost_dataset(spec.train_data->dataset, *spec.registries);
+    const Config scored = innermost_dataset(evaluation.data->dataset, *spec.registries);
+    const auto reduces = [](const Config& dataset) {
+      return contains(to_json(dataset.peek()), R"("reduce_zero_label": true)");
+    };
+    if (type_named_in(trained) == "BaseSegDataset" && type_named_in(scored) == "BaseSegDataset" &&
+        reduces(trained) != reduces(scored))
+      scored.locate("reduce_zero_label")
+          .warn("is not as in training, so the scores are of other classes; set it in both");
+  }
 }
 
 Config translate_seg_dataset(const Config& dataset, const RecipeSpec& spec) {

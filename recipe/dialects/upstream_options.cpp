@@ -117,7 +117,7 @@ const std::vector<UpstreamOption>& upstream_options() {
       // Models and metrics.
       {kResNets, "dcn plugins frelu", "false, []", refused, kNeedsPython},
       {kResNets, "stage_with_dcn", "[false, false, false, false]", ignored, "it needs dcn, here and upstream"},
-      {"InterpConv|DeconvModule", "scale_factor", "2", refused, "the decoder doubles the size"},
+      {"UNet|InterpConv|DeconvModule", "scale_factor", "2", refused, "the decoder doubles the size"},
       {"InterpConv", "stride conv_cfg", "1", refused, "the decoder doubles the size, with a plain convolution"},
       {"MobileNetV2", "inverted_residual_setting round_nearest", "8", refused, kNeedsPython},
       {kVits, "qk_scale attn_drop_rate norm_layer", "0", refused, kNeedsPython},

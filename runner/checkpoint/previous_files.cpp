@@ -36,7 +36,13 @@ std::vector<fs::path> files_named(const fs::path& folder, const char* pattern) {
 
 /// Files with other names may be the user's, and stay unless they are in the way.
 std::vector<fs::path> checkpoints_in(const fs::path& folder) {
-  return files_named(folder, R"(((best_.*_)?(epoch|iter)_\d+|.*Evaluator_.*_best|latest)\.pth)");
+  // What latest.pth leads to shows a `filename_tmpl`.
+  std::error_code ignored;
+  const std::string newest = fs::read_symlink(folder / "latest.pth", ignored);
+  const std::string escaped = std::regex_replace(newest, std::regex(R"([\^$.|?*+()\[\]{}\\])"), R"(\$&)");
+  const std::string series = std::regex_replace(escaped, std::regex(R"(\d+(\D*)$)"), R"(\d+$1)");
+  const std::string usual = R"(((best_.*_)?(epoch|iter)_\d+|.*Evaluator_.*_best|latest)\.pth)";
+  return files_named(folder, (series == escaped ? usual : concat(usual, '|', series)).c_str());
 }
 
 std::vector<fs::path> files_of_other_runs(const fs::path& folder, const Dict& ancestry) {

@@ -154,6 +154,7 @@ void CheckpointResumer::resume(Checkpoint loaded, const fs::path& file) {
       State position(own.at("progress").dict());
       saved.serialize(position);
       position("seed", state_.seed)("metrics", state_.metrics);
+      state_.record.serialize(position);
     }
     if (std::min({saved.epoch, saved.iter, saved.inner_iter, saved.phase, saved.val_batches}) < 0) {
       throw Error("damaged: a counter is negative");

@@ -6,6 +6,7 @@
 #include <hookline/formats/atomic_file.h>
 #include <hookline/runner/checkpoint/ancestry.h>
 #include <hookline/runner/checkpoint/hook_tensors.h>
+#include <hookline/runner/stopwatch.h>
 
 namespace hookline {
 namespace {
@@ -76,7 +77,10 @@ Dict CheckpointSaver::gather_hook_states(RunFailure& failure) const {
 }
 
 void CheckpointSaver::save(CheckpointWriter& writer, RunFailure& failure) {
+  const Stopwatch saving(state_.checkpoint_seconds);
   const World& savers = writer.world();
+  for (const CheckpointRequest& request : requests_)
+    state_.record.add_checkpoint(request.file.lexically_proximate(folders_.checkpoint_dir()), state_.progress.iter);
   Checkpoint checkpoint = gather(savers.size(), failure);
   {
     open_checkpoint_ = &checkpoint;
@@ -141,6 +145,7 @@ Checkpoint CheckpointSaver::gather(int ranks, RunFailure& failure) {
   State position;
   state_.progress.serialize(position);
   position("seed", state_.seed)("metrics", state_.metrics);
+  state_.record.serialize(position);
   const std::chrono::duration<double> now = std::chrono::system_clock::now().time_since_epoch();
   saved_at_ = std::max(now.count(), saved_at_ + 1e-3);  // The clock of another machine may have been ahead.
   const bool is_unscheduled = std::ranges::any_of(requests_, &CheckpointRequest::is_unscheduled);

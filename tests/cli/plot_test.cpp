@@ -28,7 +28,7 @@ TEST_F(Plot, DrawsOursAndMmcvsAsValidSvgWithGapsAndEscapedNames) {
 from xml.etree import ElementTree
 root = ElementTree.parse("out.svg").getroot()
 panels = {panel[0].text: [p.get("d") for p in panel.findall("{*}path") if p.get("fill") == "none"] for panel in root.findall("{*}g")}
-assert list(panels) == ["lr", "loss", "<b>&", "val accuracy_top-1"], panels
+assert list(panels) == ["lr", "loss", "<b>&", "val accuracy_top-1", "grad_norm"], panels
 theirs, ours = panels["loss"]
 assert theirs.count("M") == 2 and theirs.endswith("M455.0 255.0") and ours.count("L") == 5, panels
 assert panels["val accuracy_top-1"][0].startswith("M455.0")

@@ -38,6 +38,8 @@ TEST_F(Checkpoints, TakeATemplateABeginningAndMeta) {
   const TensorMap whole = tensors_in(read_pth("run/latest.pth").at("state_dict"));
   for (const char* file : {"run/latest.pth", "run/net_030.pth"}) fs::remove(file);
   EXPECT_THAT(log_of([&] { EXPECT_EQ(distance(train(small_recipe(options)), whole), 0); }), HasSubstr("net_024.pth"));
+  train(small_recipe({options.front(), "runner.max_epochs=1"}));
+  EXPECT_THAT(files_in("run"), ElementsAre("latest.pth", "net_003.pth", "net_010.pth"));
   EXPECT_THAT(failure_of([] { saved_by({"checkpoint_config.filename_tmpl=net.pth"}); }),
               Mentions("filename_tmpl", "{}"));
 }

@@ -60,6 +60,12 @@ TEST_F(Segmentation, TheUNetConfigLearnsAndPredictWritesMasksAndOverlays) {
   EXPECT_THAT(trained.out, Mentions("IoU", "Dice", "  thing\n"));
   EXPECT_GT(read_pth("run/latest.pth").at("hookline").at("progress").at("metrics").at("mIoU").real(), 85);
 
+  const std::string accuracy =
+      format_fixed(read_pth("run/latest.pth").at("hookline").at("progress").at("metrics").at("aAcc").real(), 2);
+  ASSERT_EQ(run_hookline({"report", "run", "--checkpoint", "run/latest.pth"}).status, 0);
+  EXPECT_THAT(read_file("report.html"),
+              Mentions("<p>" + accuracy.substr(0, 3), "% of 3954 pixels", "<th>thing</th>", "class='pair'"));
+
   const Finished predicted = run_hookline(unet_arguments({"predict", "run/latest.pth", "datasets/segments/images"}));
   ASSERT_EQ(predicted.status, 0) << predicted.err;
   EXPECT_THAT(predicted.out, Mentions("val/2.jpg", "ground", "thing"));
@@ -83,6 +89,16 @@ TEST_F(Segmentation, ResumesToTheBitWithRandomAugmentation) {
     ASSERT_EQ(run.status, 0) << run.err;
   }
   EXPECT_EQ(distance(all_tensors(read_pth("whole/iter_6.pth")), all_tensors(read_pth("resumed/iter_6.pth"))), 0);
+}
+
+TEST_F(Segmentation, DataThatIsLeftOutOrNumberedOtherwiseIsWarnedOf) {
+  ASSERT_TRUE(python_succeeds(kWriteSegments));
+  fs::rename("datasets/segments/images/train/1.jpg", "datasets/segments/images/train/1.jpeg");
+  const auto warnings = [](const std::string& option) {
+    return run_hookline(unet_arguments({"check", "--build"}, {"train_dataloader.dataset." + option})).err;
+  };
+  EXPECT_THAT(warnings("reduce_zero_label=True"), Mentions("1 of the masks", "img_suffix", "not as in training"));
+  EXPECT_THAT(warnings("img_suffix=[.jpg,.jpeg]"), Not(HasSubstr("masks")));
 }
 
 TEST_F(Segmentation, MasksAreReadAsPeopleSaveThem) {

@@ -7,7 +7,6 @@ import pytest
 import runs
 import torch
 from generated_data import files_of, replace
-from PIL import Image
 from runs import largest_difference, weights_in, without_python
 from small_recipes import IS_NEWER, write_recipe
 
@@ -106,8 +105,8 @@ def recipe_of(name, data):
             [train, val],
             classes=("none", "thing"),
             palette=[[0, 0, 0], [9, 9, 9]],
-            seg_map_path="masks",
-            ann_dir="masks",
+            seg_map_path=f"{data}/binary_masks",
+            ann_dir=f"{data}/binary_masks",
         )
     if not IS_NEWER:
         loaders = {"samples_per_gpu": 4, "workers_per_gpu": 0, "persistent_workers": False}
@@ -161,11 +160,7 @@ def prepare(name, data):
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_it_ends_on_upstreams_weights_and_scores(name, data, tmp_path, monkeypatch):
-    if name == "one_logit":
-        (tmp_path / "masks").mkdir()
-        for file in (data / "masks").iterdir():
-            Image.open(file).point(lambda label: min(label, 1)).save(f"masks/{file.name}")
+def test_it_ends_on_upstreams_weights_and_scores(name, data, monkeypatch):
     recipe = prepare(name, data)
     if name == "ohem_loss":  # Upstream's does not take the keywords that these heads pass.
         from mmseg.models import OhemCrossEntropy

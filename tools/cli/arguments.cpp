@@ -82,11 +82,6 @@ void add_test_flags(CLI::App& command, Arguments& arguments) {
   command.add_option("checkpoint", arguments.checkpoint, "A file or a URL")->required();
   command.add_flag("--json", arguments.prints_json, "Print JSON instead of a table");
   add_override_flags(command, arguments);
-  command.parse_complete_callback([&arguments, &command] {
-    arguments.recipe.tests = true;
-    arguments.recipe.predicts = command.get_name() == "predict";
-    arguments.settings.emplace_back("log_level", "WARNING", "--test");  // Standard output is for the results.
-  });
 }
 
 void add_train_flags(CLI::App& train, Arguments& arguments) {
@@ -115,11 +110,55 @@ void add_train_flags(CLI::App& train, Arguments& arguments) {
   });
 }
 
+void add_export_flags(CLI::App& command, Arguments& arguments) {
+  command.add_option("config", arguments.files, "A JSON or YAML config, or a Python recipe")
+      ->required()
+      ->expected(1)
+      ->allow_extra_args(false);
+  command.add_option("checkpoint", arguments.checkpoint, "A file or a URL")->required();
+  command.add_option("-o,--output", arguments.output, "A .safetensors file, or under Python an .onnx file")
+      ->required()
+      ->type_name("FILE");
+  command
+      .add_option("--size", arguments.size, "The images' height and width in ONNX, if the pipeline leaves them open")
+      ->expected(2)
+      ->check(CLI::Range(1, 16384));
+  add_override_flags(command, arguments);
+}
+
+void add_report_flags(CLI::App& command, Arguments& arguments) {
+  command.add_option("run", arguments.inputs, "Work folders, or logs")->required();
+  command.add_option("-o,--output", arguments.output, "The default is report.html")->type_name("FILE");
+  auto* checkpoint =
+      command.add_option("--checkpoint", arguments.checkpoint, "Also show what it gets wrong on the test data")
+          ->type_name("FILE");
+  command.add_option("--config", arguments.files, "The checkpoint's; the default is the first run's")
+      ->type_name("FILE")
+      ->expected(1)
+      ->allow_extra_args(false)
+      ->needs(checkpoint);
+  add_override_flags(command, arguments);
+  for (const char* flag : {"--cfg-options", "--plugin"}) command.get_option(flag)->needs(checkpoint);
+}
+
+void add_find_lr_flags(CLI::App& command, Arguments& arguments) {
+  add_model_flags(command, arguments);
+  command.add_option("-o,--output", arguments.output, "The default is find_lr.svg")->type_name("FILE");
+  command.add_option(spellings("--min-lr"), arguments.sweep.min_lr, "The default is 1e-7");
+  command.add_option(spellings("--max-lr"), arguments.sweep.max_lr, "The default is 10");
+  command.add_option("--updates", arguments.sweep.updates, "The default is 200")->check(CLI::Range(10, 100'000));
+  command.add_flag("--fp16,--amp", arguments.recipe.mixed_precision, "Sweep in mixed precision");
+  add_setting<int64_t>(command, arguments, "--seed", "The default is a random one");
+  add_setting<std::string>(command, arguments, "--load-from", "Start from these weights")->type_name("FILE");
+  add_override_flags(command, arguments);
+}
+
 /// A shell leaves `~` alone in quotes, and after the = of --flag=~/x.
 void expand_paths(Arguments& arguments) {
   for (std::vector<std::string>* paths : {&arguments.files, &arguments.plugins, &arguments.inputs})
     std::ranges::transform(*paths, paths->begin(), hookline::expand_user);
-  for (std::string* path : {&arguments.output, &arguments.checkpoint}) *path = hookline::expand_user(*path);
+  for (std::string* path : {&arguments.output, &arguments.checkpoint, &arguments.out_dir})
+    *path = hookline::expand_user(*path);
   for (auto& [key, value, flag] : arguments.settings) {
     if (key == "work_dir" || key == "load_from" || key == "resume_from") value = hookline::expand_user(value.text());
   }
@@ -149,6 +188,10 @@ std::variant<Arguments, int> parse_arguments(const std::vector<std::string>& wor
       ->type_name("DIR");
   predict_command->add_option("--opacity", arguments.opacity, "Of the masks in the overlays; the default is 0.5")
       ->check(CLI::Range(0.0, 1.0));
+  add_export_flags(*app.add_subcommand("export", "Write a checkpoint's model as ONNX, or its weights as safetensors"),
+                   arguments);
+  add_report_flags(*app.add_subcommand("report", "Write a web page about one or more runs"), arguments);
+  add_find_lr_flags(*app.add_subcommand("find-lr", "Sweep the learning rate, and suggest one"), arguments);
   CLI::App* check_command = app.add_subcommand("check", "List what is unsupported, ignored or changed in configs");
   check_command->add_option("config", arguments.files, "JSON or YAML configs, or Python recipes")->required();
   check_command->add_flag("--json", arguments.prints_json, "Print a line of JSON for each");

@@ -24,6 +24,8 @@ struct Arguments {
   int top = 5;
   std::string out_dir = "predictions";
   double opacity = 0.5;
+  std::vector<int> size;
+  hookline::LrSweep sweep;
   bool prints_json = false;
   bool builds = false;
   int ranks = 0;

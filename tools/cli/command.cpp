@@ -7,6 +7,7 @@
 #include <csignal>
 #include <cstring>
 #include <fcntl.h>
+#include <iomanip>
 #include <iostream>
 #include <thread>
 #include <unistd.h>
@@ -20,8 +21,11 @@
 #include <hookline/recipe/registries.h>
 #include <hookline/recipe/report.h>
 #include <hookline/tools/cli/arguments.h>
+#include <hookline/tools/cli/exporting.h>
+#include <hookline/tools/cli/find_lr.h>
 #include <hookline/tools/cli/mask_writer.h>
 #include <hookline/tools/cli/plot.h>
+#include <hookline/tools/cli/report_page.h>
 #include <hookline/tools/cli/results.h>
 
 namespace {
@@ -118,14 +122,23 @@ int train(const Arguments& arguments) {
   return with_recipe(arguments, [](hookline::Recipe& recipe) { return recipe.train(); });
 }
 
+/// For a command that uses a trained model. Standard output is for its result.
+Arguments for_testing(Arguments arguments) {
+  arguments.recipe.tests = true;
+  arguments.settings.emplace_back("log_level", "WARNING", arguments.command);
+  return arguments;
+}
+
 int test(const Arguments& arguments) {
-  return with_recipe(arguments, [&](hookline::Recipe& recipe) {
+  return with_recipe(for_testing(arguments), [&](hookline::Recipe& recipe) {
     std::cout << hookline::format_scores(recipe.test(arguments.checkpoint), arguments.prints_json);
     return 0;
   });
 }
 
-int predict(const Arguments& arguments) {
+int predict(const Arguments& given) {
+  Arguments arguments = for_testing(given);
+  arguments.recipe.predicts = true;
   return with_recipe(arguments, [&](hookline::Recipe& recipe) {
     hookline::MaskWriter masks(arguments.out_dir, arguments.inputs, arguments.opacity);
     recipe.predict(arguments.checkpoint, arguments.inputs, arguments.top, [&](const hookline::Prediction& prediction) {
@@ -133,6 +146,64 @@ int predict(const Arguments& arguments) {
       std::cout << hookline::format_prediction(prediction, arguments.prints_json);
       require_written_answer();
     });
+    return 0;
+  });
+}
+
+int export_model(const Arguments& given) {
+  Arguments arguments = for_testing(given);
+  const std::filesystem::path output = arguments.output;
+  const bool is_onnx = arguments.recipe.predicts = output.extension() == ".onnx";
+  if (!is_onnx && output.extension() != ".safetensors")
+    throw hookline::ConfigError(arguments.output + ": give -o a name that ends in .onnx or .safetensors");
+  if (!is_onnx && !arguments.size.empty()) throw hookline::ConfigError("--size is for ONNX; leave it out");
+  if (std::error_code ignored; std::filesystem::equivalent(output, arguments.checkpoint, ignored))
+    throw hookline::ConfigError(arguments.output + ": is the checkpoint itself; choose another -o");
+  try {
+    with_recipe(arguments, [&](hookline::Recipe& recipe) {
+      is_onnx ? recipe.export_onnx(arguments.checkpoint, output, arguments.size)
+              : recipe.export_weights(arguments.checkpoint, output);
+      return 0;
+    });
+  } catch (const hookline::ConfigErrors& errors) {
+    if (is_onnx) throw;
+    hookline::log_warning("The weights are written as they are, unchecked, as the config cannot be built here: ",
+                          errors.messages().front());
+    hookline::export_saved_weights(arguments.checkpoint, output);
+  }
+  std::cout << hookline::printable("Wrote " + arguments.output) << '\n';
+  return 0;
+}
+
+int report(const Arguments& given) {
+  const auto review = [&](const std::filesystem::path& resolved_config) {
+    Arguments arguments = for_testing(given);
+    if (arguments.files.empty() && resolved_config.empty())
+      throw hookline::ConfigError(given.inputs.front() +
+                                  ": has no config of ours for the checkpoint; name one with --config");
+    if (arguments.files.empty()) arguments.files = {resolved_config};
+    hookline::Review found;
+    with_recipe(arguments, [&](hookline::Recipe& recipe) {
+      found = recipe.review(arguments.checkpoint);
+      return 0;
+    });
+    return found;
+  };
+  const std::string output = given.output.empty() ? "report.html" : given.output;
+  hookline::write_report(given.inputs, output, given.checkpoint.empty() ? nullptr : std::function(review));
+  std::cout << hookline::printable("Wrote " + output) << '\n';
+  return 0;
+}
+
+int find_lr(const Arguments& given) {
+  Arguments arguments = given;
+  arguments.recipe.evaluates = false;
+  arguments.settings.emplace_back("log_level", "WARNING", arguments.command);
+  const std::string output = given.output.empty() ? "find_lr.svg" : given.output;
+  return with_recipe(arguments, [&](hookline::Recipe& recipe) {
+    const double rate = hookline::find_lr(recipe, arguments.sweep, output);
+    std::cout << hookline::printable(
+        hookline::concat("Suggested lr: ", std::setprecision(2), rate, "\nWrote ", output, '\n'));
     return 0;
   });
 }
@@ -193,8 +264,8 @@ int run(const std::vector<std::string>& program, const std::vector<std::string>&
     return *status;
   }
   const hookline::OrderedMap<int (*)(const Arguments&)> commands{
-      {"train", train},     {"test", test}, {"predict", predict}, {"check", check},
-      {"convert", convert}, {"plot", plot}, {"list", list}};
+      {"train", train}, {"test", test}, {"predict", predict},     {"check", check},   {"convert", convert},
+      {"plot", plot},   {"list", list}, {"export", export_model}, {"report", report}, {"find-lr", find_lr}};
   Arguments arguments = std::get<Arguments>(parsed);
   arguments.host = host;
   arguments.command_line = program;

@@ -87,7 +87,8 @@ std::string Recipe::describe() {
   });
   RunnerOptions options = plan_->runner;
   options.work_dir = folder;
-  const std::unique_ptr<Runner> runner = plan_->build(options);
+  const std::unique_ptr<Runner> runner = plan_->make_runner(options);
+  plan_->equip(*runner);
   if (!plan_->load_from.empty()) runner->load_weights(plan_->load_from);
   if (plan_->resume_from.empty()) runner->load_pretrained();
 

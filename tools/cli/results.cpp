@@ -5,6 +5,7 @@
 
 #include <hookline/core/json.h>
 #include <hookline/core/log.h>
+#include <hookline/core/metric_names.h>
 
 namespace hookline {
 
@@ -16,7 +17,8 @@ std::string format_scores(const Scalars& scores, bool as_json) {
   for (const auto& [name, score] : scores) width = std::max(width, name.size());
   for (const auto& [name, score] : scores) {
     object.set(name, score);
-    table += concat(std::left, std::setw(static_cast<int>(width) + 2), name, format_fixed(score, 4), '\n');
+    if (!is_of_absent_class(name, score))
+      table += concat(std::left, std::setw(static_cast<int>(width) + 2), name, format_fixed(score, 4), '\n');
   }
   return as_json ? to_json(object) + '\n' : printable(table);
 }

@@ -12,25 +12,11 @@
 #include <hookline/recipe/class_names.h>
 #include <hookline/recipe/host.h>
 #include <hookline/recipe/plan.h>
+#include <hookline/tools/cli/input_images.h>
+#include <hookline/tools/cli/trained_classes.h>
 
 namespace hookline {
 namespace {
-
-RunnerOptions without_work_dir(RunnerOptions options) {
-  options.work_dir.clear();
-  return options;
-}
-
-/// From where mmcls and we keep them, or where MMPreTrain does.
-std::vector<std::string> trained_classes(const Value& meta) {
-  for (const Value& names : {meta.get("CLASSES"), meta.get("dataset_meta").get("classes")}) {
-    if (!names.is(Value::Kind::list)) continue;
-    std::vector<std::string> texts;
-    for (const Value& name : names.list()) texts.push_back(name.is(Value::Kind::text) ? name.text() : to_json(name));
-    return texts;
-  }
-  return {};
-}
 
 /// The checkpoint's names, or else those in the dataset's options.
 std::vector<std::string> predicted_classes(const Value& meta, const Config& dataset) {
@@ -48,26 +34,6 @@ std::vector<std::string> predicted_classes(const Value& meta, const Config& data
   return trained;
 }
 
-ImageList list_images(const std::vector<std::string>& inputs, const Registries& registries) {
-  ImageList images;
-  const ImageDataset::Options defaults({}, registries);
-  for (const std::string& input : inputs) images.add_unlabelled(input, defaults.extensions);
-  return images;
-}
-
-/// Files, decoded into what the dataset's own images are.
-std::shared_ptr<ImageDataset> open_images(const Config& dataset, const Registries& registries,
-                                          const std::vector<std::string>& inputs) {
-  ImageDataset::Options options(dataset, registries);
-  options.is_for_testing = true;
-  const auto type = dataset.get<std::string>("type");
-  if (type.ends_with("MNIST")) options.decoding.channels = Channels::grey;
-  if (type.starts_with("CIFAR")) options.decoding.channels = Channels::rgb;
-  ImageList images;
-  for (const std::string& input : inputs) images.add_unlabelled(input, options.extensions);
-  return std::make_shared<ImageDataset>(options, std::move(images), std::vector<std::string>());
-}
-
 void predict_in_host(Host& host, const Dict& meta, const std::vector<std::string>& inputs, int top,
                      const Registries& registries, const std::function<void(const Prediction&)>& report) {
   const ImageList images = list_images(inputs, registries);
@@ -83,10 +49,7 @@ void predict_masks(Runner& runner, const Dict& meta, const ImageList& files, con
                    int top, const std::function<void(const Prediction&)>& report) {
   const std::vector<std::string> trained = trained_classes(meta);
   const std::vector<std::string> names = trained.empty() ? images->class_names() : trained;
-  List palette = images->class_palette();
-  for (const Value& saved : {Value(meta).get("dataset_meta").get("palette"), Value(meta).get("PALETTE")}) {
-    if (saved.is(Value::Kind::list)) palette = saved.list();
-  }
+  const List palette = trained_palette(meta, images->class_palette());
   DataLoader loader(images, {.shuffle = false});
   loader.start({});
   for (int64_t index = 0; index < loader.size(); ++index) {
@@ -106,10 +69,9 @@ void predict_masks(Runner& runner, const Dict& meta, const ImageList& files, con
 }  // namespace
 
 Scalars Recipe::test(const std::string& checkpoint) {
-  if (plan_->tests.empty()) throw Error("this recipe was read for training; set RecipeOptions::tests");
   Scalars scores;
   plan_->in_world([&](const RunnerOptions& options) {
-    const std::unique_ptr<Runner> runner = plan_->make_runner(without_work_dir(options));
+    const std::unique_ptr<Runner> runner = plan_->make_test_runner(options.world);
     const Dict meta = runner->load_weights(checkpoint, MissingWeights::refuse);
     for (const Plan::PlannedTest& planned : plan_->tests) {
       planned.loader->open(*runner, trained_classes(meta));
@@ -123,10 +85,9 @@ Scalars Recipe::test(const std::string& checkpoint) {
 
 void Recipe::predict(const std::string& checkpoint, const std::vector<std::string>& inputs, int top,
                      const std::function<void(const Prediction&)>& report) {
-  if (plan_->tests.empty()) throw Error("this recipe was read for training; set RecipeOptions::tests");
+  const std::unique_ptr<Runner> runner = plan_->make_test_runner();
+  const Dict meta = runner->load_weights(checkpoint, MissingWeights::refuse);
   if (Host* host = plan_->registries->context.host; host != nullptr && host->predicts()) {
-    const std::unique_ptr<Runner> runner = plan_->make_runner(without_work_dir(plan_->runner));
-    const Dict meta = runner->load_weights(checkpoint, MissingWeights::refuse);
     return predict_in_host(*host, meta, inputs, top, *plan_->registries, report);
   }
   const Plan::PlannedTest& planned = plan_->tests.front();
@@ -134,21 +95,18 @@ void Recipe::predict(const std::string& checkpoint, const std::vector<std::strin
   const std::string type = plan_->registries->datasets.is_builtin(type_named_in(dataset)) ? type_named_in(dataset) : "";
   if (is_seg_dataset(type)) {
     const ImageList files = list_images(inputs, *plan_->registries);
-    const std::unique_ptr<Runner> runner = plan_->make_runner(without_work_dir(plan_->runner));
-    return predict_masks(*runner, runner->load_weights(checkpoint, MissingWeights::refuse), files,
-                         open_seg_images(dataset, *plan_->registries, files), top, report);
+    return predict_masks(*runner, meta, files, open_seg_images(dataset, *plan_->registries, files), top, report);
   }
   const bool is_regression = type == "RegressionDataset";
   const std::shared_ptr<ImageDataset> files = open_images(dataset, *plan_->registries, inputs);
-  const std::unique_ptr<Runner> runner = plan_->make_runner(without_work_dir(plan_->runner));
-  const std::vector<std::string> names =
-      predicted_classes(runner->load_weights(checkpoint, MissingWeights::refuse), dataset);
+  const std::vector<std::string> names = predicted_classes(meta, dataset);
 
   std::vector<at::Tensor> pending;
   int64_t done = 0;
   const auto classify_pending = [&] {
     if (pending.empty()) return;
-    at::Tensor all = runner->predict({{"inputs", at::cat(std::exchange(pending, {}))}}).cpu();
+    at::Tensor all =
+        runner->predict(batch_of_images(at::cat(std::exchange(pending, {})), plan_->config, /*has_masks=*/false)).cpu();
     if (all.dim() != 2) throw Error(concat("expected a row of class scores for each image, got shape ", all.sizes()));
     if (done == 0 && !names.empty() && std::ssize(names) != all.size(1))
       warn_of_class_count(names, all.size(1), {checkpoint});

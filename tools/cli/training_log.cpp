@@ -49,6 +49,20 @@ struct LogPart {
   List records;
 };
 
+/// mmengine's scalars.json has no `mode`. Its `iter` is of the whole run, and a validation has only a `step`: its
+/// epoch, or its iteration.
+Value as_mmcv_logs_it(const Value& record, const List& earlier) {
+  if (!record.get("step").is_number() || !record.get("mode").is_null()) return record;
+  Dict line = record.dict();
+  line.erase("step");
+  const bool is_val = !line.contains("iter") && !line.contains("lr");
+  const auto before = [&](const char* key) { return earlier.empty() ? 1 : earlier.back().at(key).real(); };
+  line.set("mode", is_val ? "val" : "train");
+  if (!line.contains("iter")) line.set("iter", std::max(before("iter"), record.at("step").real()));
+  if (!line.contains("epoch")) line.set("epoch", before("epoch"));
+  return line;
+}
+
 LogPart read_part(const std::string& file) {
   std::string text = read_text(file);
   std::ranges::replace(text, '\r', '\n');
@@ -58,7 +72,7 @@ LogPart read_part(const std::string& file) {
   for (const std::string& line : split(text, '\n')) {
     if (line.find_first_not_of(" \t") == std::string::npos) continue;
     try {
-      const Value record = parse_json(line);
+      const Value record = as_mmcv_logs_it(parse_json(line), records);
       const auto is_count = [&](const char* key) {
         return record.get(key).is_number() && std::isfinite(record.at(key).real());
       };
@@ -74,7 +88,9 @@ LogPart read_part(const std::string& file) {
   // A work folder has such a log for each run that was stopped early, and a wildcard takes them along.
   if (records.empty()) log_warning(file, ": has no records of training, so it has no line");
   if (damaged > 0) log_warning(file, ": ", damaged, " lines are not JSON, and are left out");
-  return {std::filesystem::absolute(file).lexically_normal().parent_path(), header, records};
+  const std::filesystem::path folder = std::filesystem::absolute(file).lexically_normal().parent_path();
+  if (folder.filename() != "vis_data") return {folder, header, std::move(records)};
+  return {folder.parent_path().parent_path(), Dict{{"by_epoch", false}}, std::move(records)};
 }
 
 bool is_training(const Value& record) { return record.get("mode") != Value("val"); }

@@ -39,6 +39,7 @@ class ImageDataset final : public Dataset {
   void check_labels(int64_t classes) const override;
   std::vector<int64_t> sample_classes(int64_t index) const override;
 
+  std::string sample_file(int64_t index) const override { return images_.path(index); }
   const ImageList& images() const { return images_; }
 
  private:

@@ -38,12 +38,13 @@ struct SegOptions {
   SegOptions(const Config& config, const Registries& registries, const KnownSegDataset& usual)
       : known(usual),
         source(config),
-        image_suffix(config.get<std::string>("img_suffix", usual.img_suffix)),
+        image_suffixes(config.get<std::vector<std::string>>("img_suffix", {usual.img_suffix})),
         mask_suffix(config.get<std::string>("seg_map_suffix", usual.seg_map_suffix)),
         classes(read_class_names(config, "classes")),
         ignored(config.get("ignore_index", kIgnoredLabel)),
         reduces_zero_label(config.get("reduce_zero_label", usual.reduces_zero_label)),
         max_pixels(read_max_pixels(config)) {
+    config.require(!image_suffixes.empty(), "img_suffix", "must not be empty");
     const fs::path root = get_optional_path(config, "data_root").value_or("");
     const Config folders = config.section("data_prefix");
     images = root / get_optional_path(folders, "img_path").value_or("");
@@ -66,7 +67,7 @@ struct SegOptions {
 
   const KnownSegDataset& known;
   Config source;
-  std::string image_suffix;
+  std::vector<std::string> image_suffixes;
   std::string mask_suffix;
   std::function<std::vector<std::string>()> classes;
   List palette;
@@ -152,6 +153,7 @@ class SegDataset final : public Dataset {
   }
 
   std::vector<std::string> class_names() const override { return classes_.names; }
+  std::string sample_file(int64_t index) const override { return images_.path(index); }
   List class_palette() const override { return classes_.palette; }
 
   /// It looks at the first few masks, and at each of the others when that is read.
@@ -187,6 +189,14 @@ class SegDataset final : public Dataset {
   mutable MaskReader reader_;
 };
 
+void warn_of_unused_masks(const SegOptions& options, const ImageList& used) {
+  if (!options.masks) return;
+  const std::vector<std::string> all = FolderTree(*options.masks, {options.mask_suffix}).images_in("");
+  if (std::ssize(all) <= used.size()) return;
+  options.source.locate().warn(std::ssize(all) - used.size(), " of the masks in ", options.masks->string(),
+                               " have no image, and are left out; if those have other endings, list all in img_suffix");
+}
+
 std::shared_ptr<Dataset> open_seg_folders(const SegOptions& options) {
   ImageList images;
   ImageList masks;
@@ -198,7 +208,9 @@ std::shared_ptr<Dataset> open_seg_folders(const SegOptions& options) {
       throw Error(concat("there is no image ", (options.images / image).string(),
                          "; list the names without their img_suffix, or correct that"));
     if (!options.masks) return;
-    const std::string mask = image.substr(0, image.size() - options.image_suffix.size()) + options.mask_suffix;
+    const auto suffix = std::ranges::find_if(
+        options.image_suffixes, [&](const std::string& each) { return to_lower(image).ends_with(to_lower(each)); });
+    const std::string mask = image.substr(0, image.size() - suffix->size()) + options.mask_suffix;
     masks.add(mask, 0);
     if (!is_file_in(*options.masks, mask)) {
       throw Error(concat((options.images / image).string(), " has no mask ", (*options.masks / mask).string(),
@@ -207,14 +219,19 @@ std::shared_ptr<Dataset> open_seg_folders(const SegOptions& options) {
   };
   if (options.list) {
     ListFile(*options.list).for_each([&](const ListLine& line) {
-      add(std::string(line.text) + options.image_suffix, line.number);
+      std::string image;
+      for (const std::string& suffix : options.image_suffixes) {
+        if (image.empty() || !is_file_in(options.images, image)) image = concat(line.text, suffix);
+      }
+      add(image, line.number);
     });
   } else {
     require_folder(options.images);
-    for (const std::string& image : FolderTree(options.images, {options.image_suffix}).images_in("")) add(image, 0);
+    for (const std::string& image : FolderTree(options.images, options.image_suffixes).images_in("")) add(image, 0);
     if (images.size() == 0)
-      throw Error(concat(options.images.string(), " has no images that end in ", in_quotes(options.image_suffix),
+      throw Error(concat(options.images.string(), " has no images that end in ", join(options.image_suffixes, " or "),
                          "; set img_suffix"));
+    warn_of_unused_masks(options, masks);
   }
   return std::make_shared<SegDataset>(options, std::move(images), std::move(masks));
 }

@@ -29,6 +29,8 @@ class IouMetric final : public StatefulMetric {
   /// It takes a label for each pixel, which is -1 for none, or N x C x H x W scores.
   void process(const TensorMap& outputs, const Batch& batch) override {
     const at::Tensor& given = outputs.begin()->second;
+    if (!batch.contains("labels"))
+      throw Error("IoUMetric needs masks; name their folder in the dataset, or use hookline predict");
     const at::Tensor& masks = field_of(batch, "labels");
     const at::Tensor predicted = given.dim() == 4 ? given.argmax(1) : given.to(at::kLong);
     if (predicted.dim() != 3 || masks.numel() != predicted.numel())

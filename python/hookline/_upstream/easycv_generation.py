@@ -170,7 +170,7 @@ class EasycvGeneration(MmcvGeneration):
         image = self.module("file.image").load_image(file, "RGB" if classifies else "BGR")
         shapes = dict.fromkeys(("img_shape", "ori_shape", "ori_img_shape"), image.shape)
         sample = {"img": Image.fromarray(image) if classifies else image, "filename": file, "img_fields": ["img"]}
-        sample = self.module("datasets.shared.pipelines").Compose(self._test_pipeline())(sample | shapes)
+        sample = self.module("datasets.shared.pipelines").Compose(self.test_pipeline())(sample | shapes)
         kept = {"img": sample["img"]} if classifies else sample
         return importlib.import_module("mmcv.parallel").collate([kept], samples_per_gpu=1)
 

@@ -264,6 +264,10 @@ class Generation(ABC):
     def test_step(self, model: nn.Module, batch: Any) -> Any: ...
 
     @abstractmethod
+    def test_pipeline(self) -> list[Any]:
+        """Its steps, but for those that need annotations."""
+
+    @abstractmethod
     def batch_for_image(self, file: str) -> Any: ...
 
     # A classifier's parts mix with built-in ones, whose batches are "inputs" and "labels" and whose results are scores.

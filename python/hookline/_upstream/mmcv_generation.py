@@ -323,7 +323,7 @@ class MmcvGeneration(Generation):
         options = {key: value for key, value in self.scoring_options(unit).items() if key not in OF_TEST_FUNCTION}
         return dataset.evaluate(results, logger=self.view.logger, **self.config_of(options))
 
-    def _test_pipeline(self) -> list[Any]:
+    def test_pipeline(self) -> list[Any]:
         [unit] = self.hosted("loader")[:1]
         datasets = typed_dicts(self._dataset_options(unit), "")
         pipeline = next(each["pipeline"] for _, each in datasets if each.get("pipeline"))
@@ -334,7 +334,7 @@ class MmcvGeneration(Generation):
         return steps
 
     def batch_for_image(self, file: str) -> Any:
-        steps = self._test_pipeline()
+        steps = self.test_pipeline()
         if not any(step["type"].startswith("LoadImage") for step in steps):
             steps.insert(0, {"type": "LoadImageFromFile"})
         sample = self.module("datasets.pipelines").Compose(steps)({"img_info": {"filename": file}, "img_prefix": None})

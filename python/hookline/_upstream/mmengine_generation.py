@@ -242,13 +242,17 @@ class MmengineGeneration(Generation):
         with torch.autocast(self.runner.device.type, enabled=False):
             return step(batch)
 
+    def test_pipeline(self) -> list[Any]:
+        dataset = self.config_of(self.loader_options("val_dataloader"))["dataset"]
+        pipeline = next(each["pipeline"] for _, each in typed_dicts(dataset, "") if each.get("pipeline"))
+        return [step for step in pipeline if "Annotations" not in step["type"]]
+
     def batch_for_image(self, file: str) -> Any:
         from mmengine.dataset import Compose
         from mmengine.registry import FUNCTIONS
 
         options = self.config_of(self.loader_options("val_dataloader"))
-        pipeline = next(each["pipeline"] for _, each in typed_dicts(options["dataset"], "") if each.get("pipeline"))
-        steps = [step for step in pipeline if "Annotations" not in step["type"]]
+        steps = self.test_pipeline()
         if not any(step["type"].startswith("LoadImage") for step in steps):
             steps.insert(0, {"type": "LoadImageFromFile"})
         sample = Compose(steps)({"img_path": file, "img_id": 0})
