@@ -65,6 +65,8 @@ TEST_F(TargetTables, AFaultNamesItsLineAndTheRemedy) {
               Mentions("line 1", "dgo"));
   EXPECT_THAT(fault("MultiLabelDataset", "a.pgm 3 -2"), Mentions("line 1", "from 0"));
   EXPECT_THAT(fault("RegressionDataset", "a.pgm 1\nb c.pgm nan"), Mentions("line 2", "finite"));
+  EXPECT_THAT(fault("RegressionDataset", "image,price\na.pgm,\"1,200\""), Mentions("line 2", "thousands"));
+  EXPECT_THAT(fault("RegressionDataset", "image,age,size\n,years,cm\na.pgm,7,120"), Mentions("line 2", "header"));
   EXPECT_THAT(fault("RegressionDataset", "a.pgm 1 2\nb c.pgm 1"), Mentions("line 2", "give each image 2"));
   EXPECT_THAT(fault("RegressionDataset", "image,age\na.pgm,1", {{"label_columns", "ages"}}),
               Mentions("table.csv", "did you mean"));

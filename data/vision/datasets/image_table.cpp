@@ -16,6 +16,10 @@ size_t end_of_path(const std::vector<std::string_view>& fields, size_t first) {
   return std::min(first, fields.size());
 }
 
+size_t count_filled(const std::vector<std::string_view>& fields) {
+  return std::ranges::count_if(fields, [](std::string_view field) { return !unquoted(field).empty(); });
+}
+
 bool is_comment_or_empty(std::string_view line) { return line.starts_with("# ") || line == "#" || is_empty_row(line); }
 
 }  // namespace
@@ -27,9 +31,13 @@ ImageTable::ImageTable(const std::filesystem::path& file, const Cells& wanted) :
     const std::vector<std::string_view> fields = split_fields(line.text, delimiter_);
     if (end_of_path(fields, 0) < fields.size()) {
       first_line_ = line.number;
-    } else {
-      header_ = line.text;
+      return;
     }
+    // Titles are skipped, but a row of units must not be taken for the header above it.
+    const size_t count = count_filled(split_fields(header_, delimiter_));
+    if (delimiter_ != ' ' && count > 1 && count >= count_filled(fields) && line.text != header_)
+      throw Error(concat("it and ", in_quotes(header_), " above it both look like the header; put \"# \" before one"));
+    header_ = line.text;
   });
   if (first_line_ == 0)
     throw Error(file.string() + ": no line names an image; write the paths with their endings, such as .jpg");

@@ -20,6 +20,7 @@ class ImageTable {
 
   /// The names of those columns, if there is a header.
   const Cells& columns() const { return names_; }
+  char delimiter() const { return delimiter_; }
   /// An Error gains the file and the line.
   void for_each(const std::function<void(const std::string& path, const Cells& cells, uint32_t line)>& visit) const;
 

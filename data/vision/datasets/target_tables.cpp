@@ -158,6 +158,8 @@ void read_regression_targets(const fs::path& file, const Cells& columns, TargetL
     if (std::ssize(cells) != wanted) throw Error(concat("it has ", cells.size(), " numbers; give each image ", wanted));
     list.add(path, line);
     for (int32_t column = 0; std::string cell : cells) {
+      if (table.delimiter() == ',' && cell.size() > 4 && cell[cell.size() - 4] == ',' && !cell.starts_with("0,"))
+        throw Error("the comma in " + in_quotes(cell) + " may mark thousands or decimals; drop it, or write a point");
       std::ranges::replace(cell, ',', '.');  // Many locales' spreadsheets write decimals so.
       float number = NAN;
       const char* end = cell.data() + cell.size();
