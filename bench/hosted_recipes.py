@@ -34,8 +34,8 @@ OTHER_DATA = re.compile(
     r"OpenImages|DIORMeta|Dali|OCR|Pose|Face|Video|NuScenes|DetSource|SegSource|Biomedical|Npy|bert|CLIP'|unsup|'Albu|"
     r"BenchMarkMLP|'arch': 'l2'"
 )
-# What upstream cannot run here either: for want of a package, of a file in its repository or of a model in today's timm,
-# or as the recipe is not meant to be trained.
+# What upstream cannot run here either: for want of a package, of a file in its repository or of a model in today's
+# timm, or as the recipe is not meant to be trained.
 NOT_UPSTREAM_EITHER = re.compile(
     "Please install|No such file or directory: './configs|not in model_list|Rep-MLP doesn't|support.*distill"
 )

@@ -10,7 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-# What is loaded at run time. MKL chooses its kernels by the CPU, and falls back from AVX10 or SSE4.2 to others of these.
+# What is loaded at run time. MKL chooses its kernels by the CPU, and the `def` ones where it finds no others.
 LOADED_LATER = (
     "libopencv_imgcodecs.so.???",
     "libmkl_def.so.?",

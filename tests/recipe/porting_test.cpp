@@ -42,13 +42,14 @@ from mmengine.config import read_base
 with read_base():
     from ..base import *
 import mmpretrain.models as models
+from torch.nn import BatchNorm2d
+from my_project.necks import Neck
 optimizer.update(lr=0.2, more=dict(b=2))
-model = dict(type=models.MLP, also=SGD)
+model = dict(type=models.MLP, also=SGD, norm=BatchNorm2d, neck=dict(type=Neck))
 )");
-  EXPECT_EQ(
-      values_of("models/exp.py"),
-      to_json(parse_json(
-          R"({"optimizer": {"type": "SGD", "lr": 0.2, "more": {"a": 1, "b": 2}}, "model": {"type": "MLP", "also": "SGD"}})")));
+  EXPECT_EQ(values_of("models/exp.py"), to_json(parse_json(
+                                            R"({"optimizer": {"type": "SGD", "lr": 0.2, "more": {"a": 1, "b": 2}},
+              "model": {"type": "MLP", "also": "SGD", "norm": "BN", "neck": {"type": "my_project.necks.Neck"}}})")));
 }
 
 TEST_F(PythonRecipes, AFaultNamesTheFileAndTheLineOrKey) {

@@ -26,8 +26,8 @@ TITLES = {
     "mmcls": "MMClassification 0.25 and mmcv 1.7",
     "easycv": "EasyCV 0.11",
 }
-INTRODUCTION = """Every parameter of upstream's types that are built in, and every key that its script and its loaders read.
-`tests/upstream/options_table.py` writes this page. [Porting](../porting.md#options) says how to read it."""
+INTRODUCTION = """Every parameter of upstream's types that are built in, and every key that its script and its loaders
+read. `tests/upstream/options_table.py` writes this page. [Porting](../porting.md#options) says how to read it."""
 # No option takes both, so one that complains of neither is not read.
 NONSENSE = ["other", [[{"other": []}]]]
 # Recipes use these names for variables too, so `check` says nothing of them.

@@ -61,6 +61,15 @@ def test_offsets_and_masks_get_their_gradients(ops):
     assert torch.autograd.gradcheck(ops.modulated_deform_conv2d, (features, offset, mask, weight))
 
 
+def test_offsets_that_are_not_finite_read_nothing_outside_the_features(ops):
+    features, weight = leaves((1, 2, 4, 4), (2, 2, 2, 2))
+    offset = torch.zeros(1, 8, 3, 3, dtype=torch.float64)
+    offset[0, :, 0] = torch.tensor([float("nan"), float("inf"), -1e30])
+    ours = ops.deform_conv2d(features, offset.requires_grad_(), weight)
+    ours.sum().backward()
+    torch.testing.assert_close(ours[:, :, 1:], functional.conv2d(features, weight)[:, :, 1:])
+
+
 def test_the_focal_loss_is_torchvisions(ops):
     from torchvision.ops import sigmoid_focal_loss
 
