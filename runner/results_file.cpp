@@ -23,13 +23,17 @@ Value with_nulls_for_non_finite(const Value& value) {
   return members;
 }
 
-/// Whether it holds results that a run which goes on from `iter` makes obsolete.
-bool is_continued_from(const std::filesystem::path& file, int64_t iter) try {
-  const Value earlier = parse_json(read_bytes(file, uint64_t{64} << 20U));
-  return earlier.at("versions").dict().contains("hookline") &&
-         (earlier.at("status") != Value("finished") || earlier.at("iter").integer() <= iter);
+/// Null unless a run has written the file.
+Value read_results(const std::filesystem::path& file) try {
+  Value earlier = parse_json(read_bytes(file, uint64_t{64} << 20U));
+  return earlier.at("versions").dict().contains("hookline") && earlier.at("iter").integer() >= 0 ? earlier : Value();
 } catch (const Error&) {
-  return false;
+  return {};
+}
+
+/// Whether a run which goes on from `iter` makes them obsolete.
+bool is_continued_from(const Value& earlier, int64_t iter) {
+  return !earlier.is_null() && (earlier.get("status") != Value("finished") || earlier.at("iter").integer() <= iter);
 }
 
 }  // namespace
@@ -73,7 +77,8 @@ void ResultsFile::write(const std::string& status, const Value& reason) {
   written_ = Clock::now();
   const fs::path file = runner_.work_dir() / "results.json";
   try {
-    if (!is_claimed_ && !(is_resumed_ && is_continued_from(file, start_iter_))) runner_.claim_file(file);
+    const Value earlier = is_claimed_ ? Value() : read_results(file);
+    if (!is_claimed_ && !(is_resumed_ && is_continued_from(earlier, start_iter_))) runner_.claim_file(file);
     is_claimed_ = true;
     const fs::path folder = fs::absolute(runner_.checkpoint_dir());
     Dict last;
@@ -84,7 +89,7 @@ void ResultsFile::write(const std::string& status, const Value& reason) {
     const auto samples = static_cast<double>(forward_.training_samples() * runner_.world_size());
     rusage usage{};
     getrusage(RUSAGE_SELF, &usage);
-    const Dict results{
+    Dict results{
         {"status", status},
         {"reason", reason},
         {"epoch", runner_.epoch()},
@@ -99,6 +104,10 @@ void ResultsFile::write(const std::string& status, const Value& reason) {
         {"seed", runner_.seed()},
         {"ranks", runner_.world_size()},
         {"versions", Dict{{"hookline", HOOKLINE_VERSION}, {"torch", TORCH_VERSION}, {"build", describe_build()}}}};
+    // A start that fails leaves the folder's checkpoints as they were, and must not hide them.
+    for (const char* key : {"epoch", "iter", "best", "last", "skipped_updates"}) {
+      if (!begun_ && !earlier.is_null()) results.set(key, earlier.get(key));
+    }
     AtomicFile output(file);
     output.write(to_json(with_nulls_for_non_finite(results), /*indented=*/true) + '\n');
     output.commit();

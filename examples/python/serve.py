@@ -15,6 +15,17 @@ import onnxruntime
 from PIL import Image, ImageOps
 
 
+def resized(size: tuple[int, int], resize: dict[str, Any]) -> tuple[int, int]:
+    width, height = size
+    if "fit" in resize:
+        factor = min(resize["fit"][0] / min(size), resize["fit"][1] / max(size))
+        return int(width * factor + 0.5), int(height * factor + 0.5)
+    if "edge" in resize:
+        edge = {"short": min(size), "long": max(size), "width": width, "height": height}[resize["edge"]]
+        return width * resize["length"] // edge, height * resize["length"] // edge
+    return resize["width"], resize["height"]
+
+
 class Predictor:
     def __init__(self, file: str) -> None:
         self.session = onnxruntime.InferenceSession(file)
@@ -24,15 +35,12 @@ class Predictor:
 
     def prepared(self, image: Image.Image) -> Any:
         """Resized and cropped as the metadata says. Pillow's pixels are ours where its `backend` is pillow."""
-        image = ImageOps.exif_transpose(image).convert("RGB")
+        image = ImageOps.exif_transpose(image)
+        if image.mode == "I;16":  # Pillow would clip it.
+            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+        image = image.convert("RGB")
         if resize := self.metadata.get("resize"):
-            edges = {"short": min(image.size), "long": max(image.size), "width": image.width, "height": image.height}
-            width, height = (
-                (side * resize["length"] // edges[resize["edge"]] for side in image.size)
-                if "edge" in resize
-                else (resize["width"], resize["height"])
-            )
-            image = image.resize((width, height), Image.Resampling[resize["interpolation"].upper()])
+            image = image.resize(resized(image.size, resize), Image.Resampling[resize["interpolation"].upper()])
         if crop := self.metadata.get("crop"):
             left, top = round((image.width - crop["width"]) / 2), round((image.height - crop["height"]) / 2)
             image = image.crop((left, top, left + crop["width"], top + crop["height"]))
@@ -65,4 +73,7 @@ if __name__ == "__main__":
     parser.add_argument("model")
     parser.add_argument("--port", type=int, default=8000)
     options = parser.parse_args()
-    serve(Predictor(options.model), options.port)
+    predictor = Predictor(options.model)
+    if predictor.metadata["task"] != "classification":
+        parser.error(f"{options.model} is for {predictor.metadata['task']}, and this example serves classifiers")
+    serve(predictor, options.port)

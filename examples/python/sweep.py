@@ -31,6 +31,8 @@ def objective(trial: optuna.Trial) -> float:
     results = json.loads((folder / "results.json").read_text())
     if results["status"] not in ("finished", "stopped"):
         raise optuna.TrialPruned(results["reason"])
+    if options.metric not in results["best"]:
+        sys.exit(f"The run has no score {options.metric}, only {', '.join(results['best'])}")
     trial.set_user_attr("checkpoint", results["best"][options.metric]["checkpoint"])
     return float(results["best"][options.metric]["value"])
 

@@ -40,7 +40,7 @@ TEST_F(HtmlReport, JoinsTheLogsOfTheFoldersLastRun) {
   write_file("run/1.log.json", log(0, 5, 99));
   write_file("run/2.log.json", log(0, 10, 70));
   write_file("run/3.log.json", log(10, 20, 60));
-  EXPECT_THAT(report_of({"run"}), HasSubstr("<th>val acc</th><td>60 <small>best 70 at 10<"));
+  EXPECT_THAT(report_of({"run"}), HasSubstr("<th>val acc</th><td>60 <small>best 70 at iteration 10<"));
 }
 
 TEST_F(HtmlReport, ShowsMistakesAndKeepsNamesAsText) {
@@ -75,7 +75,13 @@ assert {"<script>alert(1)<", "a&'b", "<b>run", "val/<script>alert(1)</<img src=x
 [source] = [attributes["src"] for tag, attributes in tags if "src" in attributes]
 shown = Image.open(io.BytesIO(base64.b64decode(source.removeprefix("data:image/png;base64,"))))
 assert shown.tobytes() == Image.open("val/<script>alert(1)</<img src=x onerror=y>.ppm").tobytes()
+
+import torch
+saved = torch.load("<b>run/latest.pth")
+saved["state_dict"]["head.fc.bias"][0] = torch.nan
+torch.save({"state_dict": saved["state_dict"]}, "diverged.pth")
 )py"));
+  EXPECT_THAT(run_hookline({"report", "<b>run", "--checkpoint", "diverged.pth"}).err, Mentions("diverged.pth", "NaN"));
 }
 
 TEST_F(FindLr, SuggestsARateThatTrainsAndLeavesTheWorkFolderAlone) {
@@ -99,7 +105,8 @@ TEST_F(FindLr, SuggestsARateThatTrainsAndLeavesTheWorkFolderAlone) {
   };
   const double rate = std::stod(swept.out.substr(swept.out.find(':') + 1));
   for (const double factor : {0.01, 100.0}) EXPECT_LT(loss_at(rate), loss_at(rate * factor)) << rate;
-  EXPECT_THAT(run_hookline({"find-lr", "exp.json", "--max-lr", "1e-6"}).err, HasSubstr("does not fall"));
+  EXPECT_THAT(run_hookline({"find-lr", "exp.json", "--max-lr", "1e-6"}).err,
+              Mentions("does not fall", "higher --max-lr"));
   EXPECT_EQ(run_hookline({"find-lr", "exp.json", "--min-lr", "0"}).status, 2);
 }
 

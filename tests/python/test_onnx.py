@@ -47,7 +47,9 @@ class Timm(torch.nn.Module):
 
     def forward(self, inputs, labels=None):
         logits = self.net(inputs)
-        return logits if labels is None else {"loss": torch.nn.functional.cross_entropy(logits, labels), "logits": logits}
+        if labels is None:
+            return logits
+        return {"loss": torch.nn.functional.cross_entropy(logits, labels), "logits": logits}
 """
 
 
@@ -216,3 +218,14 @@ def test_the_sweep_example_finds_each_runs_best():
     words = [sys.executable, ROOT / "examples/python/sweep.py", "exp.json", "accuracy/top1", "--trials", "2"]
     best = subprocess.run(words, capture_output=True, text=True, check=True).stdout.split()
     assert float(best[0]) == json.loads(run("test", "exp.json", best[-1], "--json", python=False))["accuracy/top1"]
+
+
+def test_the_server_prepares_a_fitted_image_of_16_bits_as_predict_does():
+    train_classifier("resnet")
+    fit = {"type": "Resize", "scale": [60, 41], "keep_ratio": True, "backend": "pillow"}
+    changes = ["--cfg-options", f"val_dataloader.dataset.pipeline.1={json.dumps(fit)}"]
+    run("export", "exp.json", "run/latest.pth", "-o", "model.onnx", *changes)
+    Image.fromarray(np.random.default_rng(0).integers(0, 2**16, (53, 71), "uint16")).save("deep.png")
+    [best, *_] = json.loads(run("predict", "exp.json", "run/latest.pth", "deep.png", "--json", *changes))["top"]
+    [scores] = Predictor("model.onnx").scores([Image.open("deep.png")])
+    assert scores[best["label"]] == pytest.approx(best["score"], abs=1e-5)

@@ -106,6 +106,16 @@ TEST_F(Results, SayHowTheRunHasEnded) {
   }
 }
 
+TEST_F(Results, OfAStartThatFailsStillNameTheFoldersCheckpoints) {
+  train(evaluated(), add_scores);
+  const Value earlier = results();
+  for (const char* fault : {"resume_from=absent.pth", "data.train.inputs=absent.npy"}) {
+    failure_of([&] { train(evaluated({fault})); });
+    EXPECT_EQ(results().at("status"), Value("failed"));
+    for (const char* key : {"iter", "best", "last"}) EXPECT_EQ(results().at(key), earlier.at(key)) << key;
+  }
+}
+
 TEST_F(Results, OfAJobCountAllRanks) {
   write_job_recipe();
   train_job(kDdp, "run");

@@ -3,6 +3,7 @@
 #include <hookline/tools/cli/find_lr.h>
 
 #include <cmath>
+#include <iostream>
 
 #include <hookline/formats/atomic_file.h>
 #include <hookline/optim/optimizer.h>
@@ -45,6 +46,9 @@ class LrSweepHook final : public Hook {
     if (!std::isfinite(loss))
       return runner.last_update().skipped_in_a_row < 3 ? void() : runner.request_stop("the loss is not finite");
     points.emplace_back(rate(), loss);
+    if (points.size() % 10 == 0)
+      std::cerr << concat("Update ", points.size(), '/', sweep_.updates, ": lr ", points.back().first, ", loss ", loss,
+                          '\n');
     smoothed_ = points.size() == 1 ? loss : std::lerp(smoothed_, loss, 0.1);
     lowest_ = std::min(lowest_, smoothed_);
     if (smoothed_ > lowest_ + 4 * std::abs(points.front().second)) runner.request_stop("the loss has exploded");
@@ -107,6 +111,8 @@ double find_lr(Recipe& recipe, const LrSweep& sweep, const std::filesystem::path
   std::vector<Point> curve = smoothed_curve(recipe.sweep_lr(sweep), sweep.updates / 40);
   if (curve.empty()) throw Error("the loss is not finite from the start; check the data");
   const Point first = curve.front();
+  const bool has_exploded =
+      std::ssize(curve) < sweep.updates || curve.back().value > first.value + std::abs(first.value) / 2;
   const Point lowest = std::ranges::min(curve, {}, &Point::value);
   // Where the loss is lowest, the rate is too high already.
   const double suggested = lowest.iteration - 1;
@@ -116,8 +122,8 @@ double find_lr(Recipe& recipe, const LrSweep& sweep, const std::filesystem::path
       svg_of(kPanelWidth, kPanelHeight, draw_panel("loss", {log}, {"learning rate", /*has_log_x=*/true, "suggested"})));
   file.commit();
   if (suggested < first.iteration || lowest.value > first.value - 0.02 * std::abs(first.value))
-    throw Error(concat("the loss does not fall in this range, as ", output.string(),
-                       " shows; try a lower --min-lr, or more --updates"));
+    throw Error(concat("the loss does not fall in this range, as ", output.string(), " shows; try ",
+                       has_exploded ? "a lower --min-lr" : "a higher --max-lr", ", or more --updates"));
   if (lowest.iteration == curve.back().iteration)
     log_warning("The loss is still falling at the end; try a higher --max-lr");
   return std::pow(10, suggested);

@@ -102,8 +102,8 @@ std::string summary_of(const Runs& runs, const std::vector<std::string>& keys) {
       const Point best = std::ranges::max(*points, {}, [&](const Point& point) {
         return std::isnan(point.value) ? -INFINITY : *is_greater ? point.value : -point.value;
       });
-      return concat(points->back().value, " <small>best ", best.value, " at ", format_fixed(best.iteration, 0),
-                    "</small>");
+      return concat(points->back().value, " <small>best ", best.value, " at iteration ",
+                    format_fixed(best.iteration, 0), "</small>");
     });
   }
   return table.section("Results");

@@ -51,6 +51,8 @@ class Reviewer {
           "--checkpoint: a report shows the mistakes of classifiers with one label a sample, and of built-in "
           "segmentors; leave it out, and use hookline test");
     }
+    if (predictions.isnan().any().item<bool>())
+      throw Error(review_.checkpoint + ": its scores are NaN, as the run has diverged; name an earlier checkpoint");
     for (int64_t row = 0; row < predictions.size(0); ++row, ++index_) {
       input_ = batch.contains("inputs") ? batch.at("inputs")[row] : at::empty({0});
       review_.is_of_pixels ? add_mask(predictions[row], (*labels)[row])
@@ -63,7 +65,7 @@ class Reviewer {
     const at::Tensor scores = (given.lt(0) | given.gt(1)).any().item<bool>() ? given.softmax(0) : given;
     const auto predicted = scores.argmax().item<int64_t>();
     ++review_.counts[{label, predicted}];
-    Review::Mistake* mistake = label != predicted ? keep(scores.max().nan_to_num(0).item<double>()) : nullptr;
+    Review::Mistake* mistake = label != predicted ? keep(scores.max().item<double>()) : nullptr;
     if (mistake == nullptr) return;
     std::tie(mistake->label, mistake->predicted) = std::pair(label, predicted);
     if (const cv::Mat image = image_of(loader_.sample_file(index_), input_); !image.empty())

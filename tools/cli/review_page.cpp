@@ -76,8 +76,8 @@ std::string gallery_of(const Review& review) {
     const std::string share = percent_of(mistake.badness, 1);
     html += concat("<figcaption>",
                    review.is_of_pixels ? share + " of the pixels are wrong"
-                                       : concat("<b>", name_of_class(review, mistake.predicted), "</b> ", share,
-                                                "<br>is ", name_of_class(review, mistake.label)),
+                                       : concat("predicted <b>", name_of_class(review, mistake.predicted), "</b> ",
+                                                share, "<br>true ", name_of_class(review, mistake.label)),
                    "<br><small>", as_xml(mistake.name, 80), "</small></figcaption></figure>\n");
   }
   return html.empty() ? "<p>There are none.</p>" : concat("<div class='flow'>", html, "</div>");

@@ -12,6 +12,7 @@ from typing import Any, TypedDict
 import torch
 from torch import Tensor
 
+from hookline import _C
 from hookline._engine import __version__
 from hookline._onnx.geometry import geometry_of
 from hookline._onnx.pixels import Pixels
@@ -104,6 +105,8 @@ def export_to(
     file: Path, request: Request, load: Callable[[str], Tensor], raw: Function, gives_logits: bool | None
 ) -> dict[str, Any]:
     pixels, samples = Pixels(load), [load(each) for each in request["samples"]]
+    if not samples:
+        _C.log_warning("No test image was found, so the file is checked on noise alone")
     size = (request["size"][0], request["size"][1]) if request["size"] else pixels.size
     if pixels.size and size != pixels.size:
         raise ConfigError(f"--size: the test pipeline gives {pixels.size[0]} x {pixels.size[1]}; change that instead")
@@ -121,11 +124,12 @@ def export_to(
                 raise ConfigError(
                     "this model can be exported for one size of image only; name it with --size"
                 ) from error
+            _C.log_warning("This model's trace holds for one size only. It takes a test image's; --size names another")
     if size:
         model = job.write(((2, *size), (3, *size)))
     if not (worst := max(job.trials(samples, size, divisor))) <= TOLERANCE:
         raise Error(f"ONNX Runtime's scores differ from predict's by {worst:.2g}, so no file is written")
-    shape = f"{size[0]} x {size[1]}" if size else f"H x W, in multiples of {divisor}"
+    shape = f"{size[0]} x {size[1]}" if size else "H x W" + f", in multiples of {divisor}" * (divisor > 1)
     print(f"The input is N x 3 x {shape}. ONNX Runtime's scores are within {worst:.1g} of predict's.")
     facts = {"model": model, "size_divisor": divisor or None}
     return facts | {
@@ -144,6 +148,7 @@ def export(
     target = Path(request["file"])
     if not target.parent.is_dir():
         raise ConfigError(f"{target}: its folder does not exist; make it, or choose another -o")
+    print("Tracing the model, which can take minutes.", flush=True)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with tempfile.TemporaryDirectory(dir=target.parent) as scratch, torch.no_grad(), warnings.catch_warnings():
         warnings.simplefilter("ignore")

@@ -93,7 +93,8 @@ class Sizes:
 
 def for_each_axis(value: Any, parameter: torch.Argument) -> Any:
     """C++ gives one stride or the like for all axes, which the exporter does not expect."""
-    return list(value) * parameter.N if parameter.N and isinstance(value, list | tuple) and len(value) == 1 else value
+    axes = parameter.N  # type: ignore[attr-defined]
+    return list(value) * axes if axes and isinstance(value, list | tuple) and len(value) == 1 else value
 
 
 def trace(function: Function, examples: list[Tensor]) -> fx.GraphModule:
