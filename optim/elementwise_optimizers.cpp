@@ -127,8 +127,10 @@ void radam(const UpdateStep& step) {
 /// SGD with a decaying rate, which keeps the mean of the weights from the update `t0` on (Polyak and Juditsky, 1992).
 void asgd(const UpdateStep& step) {
   const double lr = step.group.lr();
+  // NOLINTBEGIN(performance-unnecessary-copy-initialization): the next entry of the state may move this one.
   const at::Tensor rate = step.scalar("eta", lr);
   const at::Tensor share = step.scalar("mu", 1);
+  // NOLINTEND(performance-unnecessary-copy-initialization)
   step.weight.mul_(1 - step.option("lambd") * rate).sub_(step.grad * rate);
   step.buffer("ax").lerp_(step.weight, share);
   rate.fill_(lr / std::pow(1 + step.option("lambd") * lr * step.count, step.option("alpha")));

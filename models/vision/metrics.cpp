@@ -115,8 +115,8 @@ class PrecisionRecall : public StatefulMetric {
 
  private:
   static at::Tensor values_of(const std::string& item, const at::Tensor& counts) {
-    const at::Tensor precision = 100 * counts[2] / counts[1].clamp_min(1);
-    const at::Tensor recall = 100 * counts[2] / counts[0].clamp_min(1);
+    at::Tensor precision = 100 * counts[2] / counts[1].clamp_min(1);
+    at::Tensor recall = 100 * counts[2] / counts[0].clamp_min(1);
     if (item == "precision" || item.ends_with('P')) return precision;
     if (item == "recall" || item.ends_with('R')) return recall;
     if (item == "CF1") return (2 / (1 / precision.mean() + 1 / recall.mean())).view(1);

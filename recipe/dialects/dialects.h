@@ -92,7 +92,7 @@ void translate_data(const Config& config, const TranslationOptions& options, Rec
 void translate_mmengine_test(const Config& config, RecipeSpec& spec);
 Config translate_model(const Config& config, const std::string& dialect, const Registries& registries);
 /// It may be a list of datasets.
-Config translate_dataset(const Config& dataset, const RecipeSpec& spec, bool is_for_testing);
+Config translate_dataset(const Config& given, const RecipeSpec& spec, bool is_for_testing);
 Config translate_segmentor(const Config& model, const std::string& dialect);
 Config translate_seg_dataset(const Config& dataset, const RecipeSpec& spec);
 /// Warns if training and an evaluation number the classes differently.

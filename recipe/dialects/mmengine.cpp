@@ -153,7 +153,7 @@ std::vector<Config> translate_metric(const Config& theirs, const RecipeSpec& spe
                                                             : "")};
   const std::optional<double> threshold = theirs.get_optional<double>("thr");
   const std::optional<int64_t> most = theirs.get_optional<int64_t>("topk");
-  const std::string suffix = threshold.value_or(0.5) != 0.5 ? "_thr-" + format_fixed(*threshold, 2)
+  const std::string suffix = threshold && *threshold != 0.5 ? "_thr-" + format_fixed(*threshold, 2)
                              : !threshold && most           ? concat("_top", *most)
                                                             : "";
   return {with_prefix(theirs, "multi-label").with_default("suffix", suffix)};

@@ -51,7 +51,7 @@ Config translate_older_resize(const Config& step) {
   const bool picks = step.choice("multiscale_mode", {"range", "value"}) == "value";
   const std::optional<Config> given = step.get_optional<Config>("img_scale");
   std::vector<Config> sizes = given ? given->as<Steps>() : Steps();
-  if (!sizes.empty() && sizes.front().kind() != Value::Kind::list) sizes = {*given};
+  if (given && !sizes.empty() && sizes.front().kind() != Value::Kind::list) sizes = {*given};
   if (step.get_optional<Config>("ratio_range") || sizes.empty()) {
     step.require(sizes.size() <= 1, "img_scale", "must be one size with a ratio_range");
     step.require(step.has("ratio_range"), "img_scale", "this option or ratio_range is required; add one");

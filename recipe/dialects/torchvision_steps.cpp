@@ -20,7 +20,7 @@ Config translate_torchvision_resize(const Config& step, bool is_tensor) {
   // Pillow always filters, whatever this says.
   const bool filters = step.with_default("antialias", true).get<bool>("antialias") || !is_tensor;
   step.require(filters, "antialias", "is not supported without its filter; set it to true, or resize before ToTensor");
-  const Config ours = with_named_filter(step).with_default("backend", is_tensor ? "torch" : "pillow");
+  Config ours = with_named_filter(step).with_default("backend", is_tensor ? "torch" : "pillow");
   if (type_named_in(step) != "Resize" || step.get<Steps>("size").size() != 1) return ours;
   return retyped(ours, "ResizeEdge").with("scale", step.get<Steps>("size").front());
 }

@@ -11,7 +11,7 @@ namespace {
 /// In one channel, and in the file's depth.
 cv::Mat decode_mask(const std::string& bytes, int64_t max_pixels) {
   Picture picture(bytes, max_pixels, {.obeys_exif = false, .is_unchanged = true});
-  const cv::Mat values = is_png(bytes) ? decode_png_samples(bytes) : picture.pixels();
+  cv::Mat values = is_png(bytes) ? decode_png_samples(bytes) : picture.pixels();
   if (values.channels() == 1) return values;
   std::vector<cv::Mat> planes;
   cv::split(values, planes);

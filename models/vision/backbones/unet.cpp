@@ -130,6 +130,7 @@ class UNet final : public Backbone {
           "; choose such a crop_size, and to test add a Pad step with that size_divisor, or slide with test_cfg"));
     }
     std::vector<at::Tensor> skips;
+    skips.reserve(encoder_.size());
     for (const Layer& stage : encoder_) skips.push_back(stage(skips.empty() ? images : skips.back()));
     std::vector outputs{skips.back()};
     for (size_t stage = decoder_.size(); stage-- > 0;) {

@@ -94,6 +94,7 @@ class FcnHead final : public ConvHead {
   explicit FcnHead(const Options& options) : ConvHead(options) {
     Module& owner = add_group(*this, "convs");
     std::vector<Layer> layers;
+    layers.reserve(options.convs);
     for (int i = 0; i < options.convs; ++i)
       layers.push_back(
           add_unit(owner, std::to_string(i), i == 0 ? inputs() : width(), options.kernel, options.dilation));

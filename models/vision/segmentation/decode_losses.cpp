@@ -83,7 +83,7 @@ class PixelCrossEntropy final : public DecodeLoss {
 
   at::Tensor compute(const at::Tensor& logits, const PixelTargets& targets) const override {
     const at::Tensor losses = of_each_pixel(logits, targets);
-    const at::Tensor sum = (targets.weights.defined() ? losses * targets.weights : losses).sum();
+    at::Tensor sum = (targets.weights.defined() ? losses * targets.weights : losses).sum();
     if (is_sum_) return sum;
     if (const at::Tensor weights = class_weights_.beside(logits);
         weights.defined() && averages_by_weight_ && !uses_sigmoid_)

@@ -60,7 +60,7 @@ class IouMetric final : public StatefulMetric {
     Scalars scores{{prefix_ + "aAcc", rounded(counts[0].sum() / counts[2].sum()).item<double>()}};
     OrderedMap<std::vector<double>> columns;
     for (const auto& [name, found] : shares_of(counts[0], counts[1], counts[2])) {
-      const at::Tensor shares = for_nan_ ? found.nan_to_num(*for_nan_) : found;
+      const at::Tensor shares = for_nan_ ? found.nan_to_num(for_nan_) : found;
       scores.set(concat(prefix_, 'm', name), rounded(shares.nanmean()).item<double>());
       for (const at::Tensor& share : rounded(shares).unbind()) columns[name].push_back(share.item<double>());
     }
