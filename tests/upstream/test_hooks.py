@@ -163,3 +163,20 @@ def test_an_option_of_a_step_that_changes_within_an_epoch_is_resumed(data):
     hookline("train", recipe, "--work-dir", "whole", "--seed", 3)
     hookline("train", recipe, "--work-dir", "resumed", "--resume-from", "whole/epoch_2.pth")
     assert largest_difference(weights_in("whole"), weights_in("resumed")) == 0
+
+
+def test_what_a_hook_sets_up_is_of_the_new_run_and_what_it_counts_is_resumed(data):
+    body = f"""
+    def {"before_train" if IS_NEWER else "before_run"}(self, runner):
+        self.folder, self.seen = runner.work_dir, []
+
+    def after_train_iter(self, runner, **_):
+        self.seen.append(runner.iter)
+        self.__dict__.setdefault("late", []).append(runner.iter)
+        with open(os.path.join(self.folder, "seen.json"), "w") as file:
+            json.dump([self.seen, self.late], file)
+"""
+    recipe = with_hook(plain_recipe(data), body)
+    hookline("train", recipe, "--work-dir", "whole")
+    hookline("train", recipe, "--work-dir", "resumed", "--resume-from", "whole/epoch_1.pth")
+    assert Path("resumed/seen.json").read_text() == Path("whole/seen.json").read_text()

@@ -52,10 +52,10 @@ def test_it_ends_as_under_upstreams_runner_and_checkpoints_go_both_ways(name, da
 @pytest.mark.parametrize("ranks", [1, 2])
 def test_it_resumes_to_the_bit_within_an_epoch(name, ranks, data):
     config = small_recipe(name, data, reseeds=False, workers=ranks % 2)
-    config["custom_hooks"] = [
-        *(config.get("custom_hooks") or ()),
-        {"type": "CheckpointHook", "interval": 9 // ranks + 1 - ranks % 2, "by_epoch": False, "name": "within"},
-    ]
+    hook = {"type": "CheckpointHook", "interval": 9 // ranks + 1 - ranks % 2, "by_epoch": False}
+    if not config.get("hosted"):  # Upstream's takes no name.
+        hook["name"] = "within"
+    config["custom_hooks"] = [*(config.get("custom_hooks") or ()), hook]
     recipe = write_recipe(config, "recipe.py")
     hookline("train", recipe, "--work-dir", "whole", "--seed", 3, ranks=ranks)
     within = f"whole/iter_{9 if ranks == 1 else 5}.pth"

@@ -1,5 +1,7 @@
 """What a checkpoint keeps of a hook that was not written to be saved: the attributes that change while it runs."""
 
+import contextlib
+import copy
 from collections.abc import Iterator
 from typing import Any
 
@@ -36,6 +38,8 @@ class HookState:
         self._saves_modules = not edits_checkpoints
         self._before: dict[tuple[str, str], Fingerprint] = {}
         self._has_warned = False
+        self._loaded: dict[str, Any] = {}
+        self._device = torch.device("cpu")
 
     def _attributes(self) -> Iterator[tuple[tuple[str, str], Any]]:
         """The hook's own, and those of the plain objects that it holds."""
@@ -56,9 +60,21 @@ class HookState:
             if not owner and self._saves_modules and _has_state_dict(value) and id(value) not in of_model
         }
 
-    def remember(self) -> None:
+    def _fingerprints(self) -> dict[tuple[str, str], Fingerprint]:
         # A tensor may be a copy of the first weights, which a resumed run no longer has.
-        self._before = {key: Fingerprint(value) for key, value in self._attributes() if not _storages(value)}
+        return {key: Fingerprint(value) for key, value in self._attributes() if not _storages(value)}
+
+    def remember(self) -> None:
+        self._before = self._fingerprints()
+
+    @contextlib.contextmanager
+    def setting_up(self) -> Iterator[None]:
+        """Around mmengine's `before_train`, which follows a resume. What it sets is no state, and replaces none."""
+        earlier = self._fingerprints()
+        yield
+        self._before |= {key: now for key, now in self._fingerprints().items() if now != earlier.get(key)}
+        self._restore_attributes()
+        self._loaded = {}
 
     def save(self) -> dict[str, Any]:
         stateful = self._stateful()
@@ -95,10 +111,14 @@ class HookState:
                 stateful[name].load_state_dict(saved)
             else:
                 self._warn([name], "this resume")
-        for path, value in state.get("attributes", {}).items():
+        self._loaded, self._device = state.get("attributes", {}), device
+        self._restore_attributes()
+
+    def _restore_attributes(self) -> None:
+        for path, value in copy.deepcopy(self._loaded).items():  # The hook gets to own them.
             helper, _, name = path.partition(".")
             owner = getattr(self._hook, helper, None) if helper else self._hook
             if owner is not None:
                 in_place = isinstance(getattr(owner, name, None), type(value))  # So that it keeps its class.
-                restore_attribute(owner, name, value, device, in_place)
+                restore_attribute(owner, name, value, self._device, in_place)
                 self._before.pop((helper, name), None)

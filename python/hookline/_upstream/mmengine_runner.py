@@ -183,7 +183,9 @@ class MmengineRunner(RunnerView):
         generation.cleanup.callback(visualizer.close)
         return visualizer
 
-    def save_checkpoint(self, out_dir: str, filename: str, save_optimizer: bool = True, **_others: Any) -> None:
+    def save_checkpoint(
+        self, out_dir: str, filename: str, file_client_args: Any = None, save_optimizer: bool = True, **_others: Any
+    ) -> None:
         self._request_checkpoint(out_dir, filename, save_optimizer, False)
 
     def _log_for_hook(self, key: str, value: Any, *arguments: Any, **keywords: Any) -> None:
@@ -234,7 +236,8 @@ class MmengineRunner(RunnerView):
     def dispatch(self, hosted: HostedHook, event: str) -> None:
         runner = self._runner
         if event == "before_run":
-            hosted.call("before_train")
+            with hosted.state.setting_up():
+                hosted.call("before_train")
         elif event in ("before_epoch", "after_epoch"):
             hosted.call(event.replace("_", "_train_"))
         elif event.endswith("_iter"):
