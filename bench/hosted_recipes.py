@@ -3,8 +3,8 @@
     with_peer mmengine bench/hosted_recipes.py dense.jsonl.gz 'mmdet-3*' --count 20
 
 The models, optimizers and hooks are as written, but for pretrained weights. The images are generated, and small for
-detectors and segmenters. Recipes for other kinds of annotation than labels, masks and boxes are left out, and so is
-EfficientNet-L2, which needs over 24 GB.
+detectors and segmenters. Recipes for other kinds of annotation than labels, masks and boxes are left out, and so are
+EfficientNet-L2, which needs over 24 GB, those that download CLIP, and MMDetection 2's RepPoints, which needs a GPU.
 """
 
 import argparse
@@ -32,7 +32,7 @@ from hookline._upstream.compat import prepare_imports
 OTHER_DATA = re.compile(
     r"Panoptic|LoadProposals|Track|MOT|ReID|Crowd|Ground|GLIP|Caption|VQA|Retrieval|InShop|MultiLabel|MultiTask|Depth|"
     r"OpenImages|DIORMeta|Dali|OCR|Pose|Face|Video|NuScenes|DetSource|SegSource|Biomedical|Npy|bert|CLIP'|unsup|'Albu|"
-    r"BenchMarkMLP|'arch': 'l2'"
+    r"BenchMarkMLP|'arch': 'l2'|CLIPGenerator" + ("" if IS_NEWER else "|RepPointsHead")
 )
 # What upstream cannot run here either: for want of a package, of a file in its repository or of a model in today's
 # timm, or as the recipe is not meant to be trained.

@@ -6,12 +6,14 @@ PYTHONPATH=build/python:bench HOOKLINE_COMMAND=build/bin/hookline with_peer mmen
 import copy
 import enum
 import json
+import multiprocessing
 import os
 import re
 import subprocess
 import sys
 import tempfile
 from collections import defaultdict
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import runs
@@ -173,8 +175,14 @@ def table_of(toolbox):
     return "\n".join(lines) + "\n", faults
 
 
+def fresh_table_of(toolbox):
+    """From a new process, since mmcv 1.x's toolboxes and these tests add their types to the same registries."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(table_of, toolbox).result()
+
+
 if __name__ == "__main__":
     for toolbox in TOOLBOXES:
-        page, faults = table_of(toolbox)
+        page, faults = fresh_table_of(toolbox)
         page_of(toolbox).write_text(page)
         print(*(f"{toolbox}: {fault}" for fault in faults), sep="\n", file=sys.stderr)
