@@ -67,7 +67,9 @@ class DataSection {
   DataSpec for_val_phase_of_mmcls(const DataSpec& training) const {
     const auto train = data_.get<Config>("train");
     const auto val = data_.get<Config>("val");
-    if (train.peek().get("pipeline").is_null() || val.peek().get("pipeline").is_null()) return for_evaluation();
+    const Value own = val.peek();
+    const bool has_parts = own.is(Value::Kind::list) || !own.get("dataset").is_null() || !own.get("datasets").is_null();
+    if (train.peek().get("pipeline").is_null() || has_parts) return for_evaluation();
     return {for_evaluation(val.with("pipeline", train.unread("pipeline"))).dataset, training.loader.without("sampler")};
   }
 
