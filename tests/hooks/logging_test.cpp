@@ -33,8 +33,8 @@ TEST_F(Logging, WritesMmcvsRecordsWithAveragesOfTheInterval) {
   });
   EXPECT_THAT(positions(records),
               ElementsAre("train 1 4", "train 1 8", "val 1 10", "train 2 4", "train 2 8", "val 2 10"));
-  EXPECT_THAT(records[3].dict().keys(),
-              testing::UnorderedElementsAre("mode", "epoch", "iter", "lr", "count", "data_time", "loss", "time"));
+  EXPECT_THAT(records[3].dict().keys(), testing::UnorderedElementsAre("mode", "epoch", "iter", "lr", "count",
+                                                                      "data_time", "loss", "time", "grad_norm"));
   EXPECT_EQ(records[3].at("count").real(), 11.5);
   EXPECT_THAT(records[2].dict().keys(), ElementsAre("mode", "epoch", "iter", "lr", "accuracy_top-1", "accuracy_top-5"));
 }

@@ -113,8 +113,8 @@ def test_groups_know_the_kinds_of_python_modules():
     norms = list(expected.body[1].parameters())
     others = [each for name, each in expected.named_parameters() if not name.startswith("body.1")]
     groups = [{"params": norms, "weight_decay": 0}, {"params": others}]
-    plain_loop(expected, optimizer=optim.NAdam(groups, weight_decay=0.1))
-    optimizer = {"type": "NAdam", "weight_decay": 0.1, "paramwise_cfg": {"norm_decay_mult": 0}}
+    plain_loop(expected, optimizer=optim.Adafactor(groups, weight_decay=0.1))
+    optimizer = {"type": "Adafactor", "weight_decay": 0.1, "paramwise_cfg": {"norm_decay_mult": 0}}
     assert_close(trained(seeded(Net, norm=nn.LayerNorm), optimizer=optimizer), expected, 0)
 
 
