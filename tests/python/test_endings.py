@@ -128,8 +128,10 @@ def test_a_failure_leaves_no_worker(place):
 
 
 def test_a_killed_worker_ends_the_run_after_saving():
-    with pytest.raises(RuntimeError, match="worker"):
+    # If it dies while it hands over an earlier batch, PyTorch raises what the broken connection gives.
+    with pytest.raises((RuntimeError, ConnectionError, EOFError)) as raised:
         Saboteur("dataset", lambda: os.kill(os.getpid(), signal.SIGKILL), workers=2).run()
+    assert raised.type is not RuntimeError or "worker" in str(raised.value)
     assert not multiprocessing.active_children()
     assert_close(Saboteur().run(resume=True), Saboteur().run(work_dir="straight"), 0)
 
