@@ -48,6 +48,7 @@ def compare(name: str, scratch: Path, iters: int, rounds: int) -> list[Compariso
     config = shortened(config, toolbox, scratch / "data", iters) | {"hosted": True, "custom_hooks": []}
     if IS_NEWER:
         config |= dict.fromkeys(("val_cfg", "val_dataloader", "val_evaluator"))
+        config["train_dataloader"]["persistent_workers"] = False  # MMPreTrain would default to true.
     recipe = scratch / "recipe.py"
     recipe.write_text("".join(f"{key} = {value!r}\n" for key, value in with_tuples(config).items()))
 
