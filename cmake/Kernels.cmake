@@ -8,10 +8,25 @@ function(hookline_add_cpu_kernels isa)
   target_link_libraries(hookline_kernels_${isa} PRIVATE LibTorch::LibTorch)
 endfunction()
 
+# The layers' kernels likewise, on ATen's Vectorized. Without AVX2, LibTorch's run.
+function(hookline_add_simd_kernels isa)
+  file(GLOB simd_sources CONFIGURE_DEPENDS models/kernels/simd/*.cpp)
+  hookline_add_part(simd_${isa} ${simd_sources})
+  string(TOUPPER ${isa} capability)
+  target_compile_definitions(hookline_simd_${isa} PRIVATE HOOKLINE_ISA=${isa} CPU_CAPABILITY=${capability} CPU_CAPABILITY_${capability})
+  target_compile_options(hookline_simd_${isa} PRIVATE -O3 -ffp-contract=off ${ARGN})
+  target_link_libraries(hookline_simd_${isa} PRIVATE LibTorch::LibTorch)
+  set_target_properties(hookline_simd_${isa} PROPERTIES UNITY_BUILD ${HOOKLINE_UNITY})
+endfunction()
+
 hookline_add_cpu_kernels(baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  hookline_add_cpu_kernels(avx2 -mavx2 -mfma -mf16c)
-  hookline_add_cpu_kernels(avx512 -mavx512f -mavx512bw -mavx512vl -mavx512dq -mfma -mf16c -mprefer-vector-width=512)
+  set(avx2_flags -mavx2 -mfma -mf16c)
+  set(avx512_flags -mavx512f -mavx512bw -mavx512vl -mavx512dq -mfma -mf16c -mprefer-vector-width=512)
+  foreach(isa IN ITEMS avx2 avx512)
+    hookline_add_cpu_kernels(${isa} ${${isa}_flags})
+    hookline_add_simd_kernels(${isa} ${${isa}_flags})
+  endforeach()
 endif()
 
 # With the back ends, these are the only files that differ in a build for CUDA.

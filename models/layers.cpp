@@ -7,6 +7,7 @@
 #include <torch/nn/modules.h>
 
 #include <hookline/core/block.h>
+#include <hookline/models/kernels/convolution.h>
 #include <hookline/models/kernels/linear.h>
 #include <hookline/models/kernels/tanh.h>
 #include <hookline/models/recompute.h>
@@ -20,7 +21,12 @@ namespace nn = torch::nn;
 template <class Module>
 Layer add_module(nn::Module& owner, const std::string& name, std::shared_ptr<Module> module, bool is_trained = true) {
   for (at::Tensor& parameter : module->parameters()) parameter.set_requires_grad(is_trained);
-  return [held = owner.register_module(name, std::move(module))](const at::Tensor& x) { return held->forward(x); };
+  owner.register_module(name, module);
+  if constexpr (std::is_same_v<Module, nn::BatchNorm2dImpl>) {
+    return batch_norm_layer(module);
+  } else {
+    return [module](const at::Tensor& x) { return module->forward(x); };
+  }
 }
 
 template <class BatchNorm>
@@ -31,14 +37,6 @@ std::shared_ptr<BatchNorm> make_batch_norm(const Norm& norm, int64_t channels) {
 }
 
 }  // namespace
-
-Layer chain(std::vector<Layer> layers) {
-  std::erase(layers, nullptr);
-  return [layers = std::move(layers)](at::Tensor x) {
-    for (const Layer& layer : layers) x = layer(x);
-    return x;
-  };
-}
 
 nn::Module& add_group(nn::Module& owner, const std::string& name) {
   return *owner.register_module(name, std::make_shared<nn::Module>("Group"));
@@ -53,13 +51,20 @@ Layer add_conv(nn::Module& owner, const std::string& name, const ConvShape& shap
     return chain(
         {thin_out, add_conv(owner, name, {shape.inputs, shape.outputs, 1, 1, 1, shape.groups, shape.has_bias})});
   }
-  return add_module(owner, name,
-                    std::make_shared<nn::Conv2dImpl>(nn::Conv2dOptions(shape.inputs, shape.outputs, shape.kernel)
-                                                         .stride(shape.stride)
-                                                         .padding(shape.kernel / 2 * shape.dilation)
-                                                         .dilation(shape.dilation)
-                                                         .groups(shape.groups)
-                                                         .bias(shape.has_bias)));
+  const int64_t padding = shape.kernel / 2 * shape.dilation;
+  const auto held = owner.register_module(
+      name, std::make_shared<nn::Conv2dImpl>(nn::Conv2dOptions(shape.inputs, shape.outputs, shape.kernel)
+                                                 .stride(shape.stride)
+                                                 .padding(padding)
+                                                 .dilation(shape.dilation)
+                                                 .groups(shape.groups)
+                                                 .bias(shape.has_bias)));
+  const ConvGeometry geometry{
+      {shape.stride, shape.stride}, {padding, padding}, {shape.dilation, shape.dilation}, shape.groups};
+  return [held, geometry](const at::Tensor& x) {
+    const at::Tensor ours = try_conv2d(x, held->weight, held->bias, geometry);
+    return ours.defined() ? ours : held->forward(x);
+  };
 }
 
 Layer add_linear(nn::Module& owner, const std::string& name, int64_t inputs, int64_t outputs, bool has_bias) {
@@ -114,13 +119,13 @@ Layer read_activation(const Config& config, const char* usual) {
   if (type == "GELU") return [](const at::Tensor& x) { return at::gelu(x); };
   if (type == "QuickGELU") return [](const at::Tensor& x) { return x * (1.702 * x).sigmoid(); };
   const bool in_place = config.get("inplace", true);
-  if (type == "ReLU") return [=](const at::Tensor& x) { return in_place ? x.relu_() : x.relu(); };
+  if (type == "ReLU") return relu_layer(in_place);
   if (type == "LeakyReLU") {
     const double slope = read_number(config, "negative_slope", 0.01);
     return [=](at::Tensor x) { return in_place && slope >= 0 ? at::leaky_relu_(x, slope) : at::leaky_relu(x, slope); };
   }
   // The gradients of these need the input, so working in place would only add a copy.
-  if (type == "ReLU6") return [](const at::Tensor& x) { return at::relu6(x); };
+  if (type == "ReLU6") return relu6_layer();
   if (type == "HSwish") return [](const at::Tensor& x) { return at::hardswish(x); };
   return [](const at::Tensor& x) { return at::silu(x); };
 }

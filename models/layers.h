@@ -1,20 +1,14 @@
 #pragma once
 
-#include <functional>
-
 #include <torch/nn/module.h>
 
+#include <hookline/models/chain.h>
 #include <hookline/models/options.h>
 
 namespace hookline {
 
 // The built-in models are put together from functions. Each `add_` registers a module under upstream's name, and
 // returns what it computes, so the names that a checkpoint needs do not dictate the classes.
-
-using Layer = std::function<at::Tensor(const at::Tensor&)>;
-
-/// Empty layers are left out.
-Layer chain(std::vector<Layer> layers);
 
 /// A child that only holds others.
 torch::nn::Module& add_group(torch::nn::Module& owner, const std::string& name);

@@ -197,6 +197,8 @@ const void* identity_of(const nn::Module& norm, const std::string& name) {
 
 Synchronized::~Synchronized() = default;
 
+bool is_synchronized(const at::Tensor& weight) { return interception().tensors.contains(weight.unsafeGetTensorImpl()); }
+
 SyncBatchNormRecorder::SyncBatchNormRecorder() {
   if (interception().world != nullptr) interception().recording = &outputs_;
 }

@@ -23,6 +23,9 @@ struct SyncBatchNorm final : BatchNorm, Synchronized {
 /// While the result lives, the marked BatchNorm modules of the model, or all of them, are synchronised.
 std::shared_ptr<void> synchronize_batch_norms(const World& world, const torch::nn::Module& model, bool all);
 
+/// Whether this is the weight of one of those.
+bool is_synchronized(const at::Tensor& weight);
+
 /// While it lives, it keeps what the synchronised modules give. Their backward passes are collectives too, so a rank
 /// whose loss is a constant must go through them all the same.
 class SyncBatchNormRecorder {

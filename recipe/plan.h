@@ -57,6 +57,7 @@ struct Recipe::Plan {
   /// Empty for PyTorch's default.
   std::optional<bool> allows_tf32;
   bool is_on_gpu = false;
+  std::string cpu_kernels = "auto";
   std::string load_from;
   std::string resume_from;
   bool auto_resumes = false;

@@ -4,6 +4,8 @@
 #include <ATen/Parallel.h>
 
 #include <hookline/core/log.h>
+#include <hookline/models/kernels/aten_operators.h>
+#include <hookline/models/kernels/choice.h>
 
 namespace hookline {
 
@@ -36,6 +38,8 @@ ProcessSettings::ProcessSettings() {
 
 ProcessSettings::~ProcessSettings() {
   set_log_level(LogLevel::info);
+  set_cpu_kernels_enabled(true);
+  register_cpu_kernels(false);
   for (const std::function<void()>& undo : undo_) undo();
 }
 

@@ -8,7 +8,7 @@
 namespace hookline {
 
 /// When it ends, puts back what a recipe or a job changes for the whole process: the log's level, the number of
-/// threads, and LibTorch's choice of algorithms. Not part of the public API.
+/// threads, and the choice of kernels and algorithms. Not part of the public API.
 class HOOKLINE_API ProcessSettings {
  public:
   ProcessSettings();

@@ -300,6 +300,8 @@ void Recipe::Plan::read(const Config& config, const Config& as_written, bool fol
     plan.is_on_gpu = device.is_cuda();
     plan.allows_tf32 = settings.get_optional<bool>("allow_tf32");
     if (plan.allows_tf32 && !plan.is_on_gpu) settings.locate("allow_tf32").warn("has no effect on a CPU");
+    plan.cpu_kernels = settings.choice("cpu_kernels", {"auto", "hookline", "libtorch"});
+    if (plan.cpu_kernels != "auto" && plan.is_on_gpu) settings.locate("cpu_kernels").warn("has no effect on a GPU");
   });
   attempt([&] { plan.workflow = read_workflow(plan.dialect == "mmengine" ? settings.without("workflow") : settings); });
 

@@ -6,6 +6,8 @@
 
 #include <hookline/core/model.h>
 #include <hookline/hooks/signal_hook.h>
+#include <hookline/models/kernels/aten_operators.h>
+#include <hookline/models/kernels/choice.h>
 #include <hookline/optim/grouping.h>
 #include <hookline/recipe/fingerprints.h>
 #include <hookline/recipe/host.h>
@@ -51,6 +53,8 @@ int Recipe::train(const std::function<void(Runner&)>& prepare) {
 
 void Recipe::Plan::choose_algorithms() const {
   at::Context& context = at::globalContext();
+  set_cpu_kernels_enabled(cpu_kernels != "libtorch");
+  register_cpu_kernels(cpu_kernels == "hookline");
   context.setBenchmarkCuDNN(benchmarks_cudnn && !is_deterministic);
   if (allows_tf32 && is_on_gpu) {
     context.setAllowTF32CuDNN(*allows_tf32);

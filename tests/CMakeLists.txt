@@ -68,6 +68,9 @@ foreach(capability IN ITEMS default avx2)
     ENVIRONMENT "ATEN_CPU_CAPABILITY=${capability};OMP_NUM_THREADS=1")
 endforeach()
 
+add_test(NAME SimdKernels.With_avx2_kernels COMMAND hookline_tests --gtest_filter=SimdKernels.*)
+set_tests_properties(SimdKernels.With_avx2_kernels PROPERTIES ENVIRONMENT "ATEN_CPU_CAPABILITY=avx2;OMP_NUM_THREADS=1")
+
 add_test(NAME KillAndResume COMMAND "${HOOKLINE_TEST_PYTHON}" "${CMAKE_CURRENT_SOURCE_DIR}/kill_and_resume.py"
   $<TARGET_FILE:hookline_command> --kills 10)
 set_tests_properties(KillAndResume PROPERTIES COST 50)

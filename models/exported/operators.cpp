@@ -7,6 +7,7 @@
 
 #include <hookline/core/device_copies.h>
 #include <hookline/core/ordered_map.h>
+#include <hookline/models/kernels/aten_operators.h>
 
 namespace hookline {
 namespace {
@@ -140,7 +141,11 @@ std::optional<Operator> Operator::find(const std::string& target) {
   if (is_forbidden || !(is_tensor_operator(handle->schema()) || name == "_assert_scalar"))
     throw Error(
         concat("the operator ", in_quotes(target), " does more than compute with tensors, so a file may not call it"));
-  const Call call = check_classes_on_host(handle->schema(), [op = *handle](Stack& stack) { op.callBoxed(stack); });
+  const Call call = check_classes_on_host(
+      handle->schema(),
+      [op = *handle, ours = parts[4] == "default" ? find_cpu_kernel(handle->schema().name()) : nullptr](Stack& stack) {
+        if (ours == nullptr || !ours(stack)) op.callBoxed(stack);
+      });
   return Operator{adapt_to_half(handle->schema(), call), &handle->schema()};
 }
 

@@ -9,6 +9,7 @@
 #include <torch/csrc/autograd/custom_function.h>
 
 #include <hookline/core/tracing.h>
+#include <hookline/models/kernels/choice.h>
 
 namespace hookline {
 namespace {
@@ -97,7 +98,8 @@ at::Tensor average_pool(const at::Tensor& images, int64_t side) {
   const bool fits = images.is_cpu() && images.scalar_type() == at::kFloat && images.numel() > 0 &&
                     images.is_contiguous(at::MemoryFormat::ChannelsLast) && images.size(2) % side == 0 &&
                     images.size(3) % side == 0;
-  return fits && !is_tracing() ? AveragePool::apply(images, side) : at::avg_pool2d(images, side);
+  return fits && cpu_kernels_enabled() && !is_tracing() ? AveragePool::apply(images, side)
+                                                        : at::avg_pool2d(images, side);
 }
 
 }  // namespace hookline

@@ -7,6 +7,10 @@
 #include <torch/csrc/autograd/functions/utils.h>
 #include <torch/csrc/autograd/saved_variable.h>
 
+#include <hookline/core/tracing.h>
+#include <hookline/models/kernels/choice.h>
+#include <hookline/models/kernels/matmul.h>
+
 namespace hookline {
 namespace {
 
@@ -38,8 +42,11 @@ class LinearBackward final : public autograd::Node {
     const at::Tensor weight = weight_.unpack();
     std::optional<at::AutoDispatchBelowADInplaceOrView> untracked;
     if (!c10::GradMode::is_enabled()) untracked.emplace();  // It is on when a second derivative is wanted.
-    if (task_should_compute_output(0)) gradients[0] = gradient.mm(weight);
-    if (task_should_compute_output(1)) gradients[1] = gradient.t().mm(input);
+    const auto product = [&](const at::Tensor& left, const at::Tensor& right) {
+      return untracked ? matrix_product(left, right) : left.mm(right);
+    };
+    if (task_should_compute_output(0)) gradients[0] = product(gradient, weight);
+    if (task_should_compute_output(1)) gradients[1] = product(gradient.t(), input);
     if (task_should_compute_output(2)) gradients[2] = gradient.sum(0);
     return gradients;
   }
@@ -61,17 +68,23 @@ Pointer new_node(const Arguments&... arguments) {
 }  // namespace
 
 at::Tensor linear(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias) {
-  if (input.dim() != 2 || input.layout() != at::kStrided || !input.is_contiguous() ||
-      !autograd::compute_requires_grad(input, weight, bias) ||
+  if (input.dim() < 2 || input.layout() != at::kStrided || !input.is_contiguous() || is_tracing() ||
       at::autocast::is_autocast_enabled(input.device().type())) {
     return at::linear(input, weight, bias);
+  }
+  if (input.dim() > 2) {
+    if (!suits_simd_kernels({&input, &weight, &bias})) return at::linear(input, weight, bias);
+    std::vector<int64_t> sizes = input.sizes().vec();
+    sizes.back() = weight.size(0);
+    return at::_unsafe_view(linear(input.flatten(0, -2), weight, bias), sizes);  // Writing to a true view costs a copy.
   }
   at::Tensor output;
   {
     const at::AutoDispatchBelowADInplaceOrView untracked;
-    output = bias.defined() ? at::addmm(bias, input, weight.t()) : input.mm(weight.t());
+    output = matrix_product(input, weight.t(), bias);
   }
-  autograd::set_history(output, new_node<LinearBackward>(input, weight, bias));
+  if (autograd::compute_requires_grad(input, weight, bias))
+    autograd::set_history(output, new_node<LinearBackward>(input, weight, bias));
   return output;
 }
 

@@ -4,7 +4,7 @@
 
 namespace hookline {
 
-/// `at::linear`, with the same bits in the result and the gradients, and less overhead. `bias` may be undefined.
+/// `at::linear` with less overhead, and with our matrix product where that is faster. `bias` may be undefined.
 at::Tensor linear(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias);
 
 }  // namespace hookline

@@ -10,6 +10,7 @@
 #include <torch/csrc/autograd/custom_function.h>
 
 #include <hookline/core/tracing.h>
+#include <hookline/models/kernels/choice.h>
 
 namespace hookline {
 namespace {
@@ -64,7 +65,7 @@ struct Tanh : torch::autograd::Function<Tanh> {
 at::Tensor fast_tanh(const at::Tensor& input) {
   const bool fits = input.numel() >= kTanhGrain && input.is_cpu() && input.scalar_type() == at::kFloat &&
                     input.layout() == at::kStrided && input.is_non_overlapping_and_dense();
-  return fits && !is_tracing() ? Tanh::apply(input) : input.tanh();
+  return fits && cpu_kernels_enabled() && !is_tracing() ? Tanh::apply(input) : input.tanh();
 }
 
 }  // namespace hookline

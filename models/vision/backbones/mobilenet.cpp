@@ -112,9 +112,9 @@ class MobileNetV2 final : public StagedBackbone {
                options_.has_flat_names
                    ? add_numbered(owner, first + 1, narrowing)
                    : add_conv_module(owner, std::to_string(first + 1), narrowing, &options_.norm, nullptr)});
-    const Layer with_shortcut = [branch](const at::Tensor& x) { return branch(x).add_(x); };
-    return as_block(block, shape.stride == 1 && shape.inputs == shape.outputs ? with_shortcut : branch,
-                    options_.with_cp);
+    return as_block(
+        block, shape.stride == 1 && shape.inputs == shape.outputs ? with_shortcut(branch, chain({}), nullptr) : branch,
+        options_.with_cp);
   }
 
   Options options_;

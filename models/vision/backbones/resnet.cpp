@@ -15,8 +15,6 @@ namespace {
 using Module = torch::nn::Module;
 using Numbers = std::vector<int64_t>;
 
-at::Tensor rectify(const at::Tensor& x) { return x.relu_(); }
-
 Numbers blocks_at_depth(const Config& config) {
   const OrderedMap<Numbers> depths{{"10", {1, 1, 1, 1}}, {"18", {2, 2, 2, 2}},   {"34", {3, 4, 6, 3}},
                                    {"50", {3, 4, 6, 3}}, {"101", {3, 4, 23, 3}}, {"152", {3, 8, 36, 3}}};
@@ -102,7 +100,7 @@ Layer add_channel_gate(Module& block, int64_t channels, int64_t ratio) {
   Module& owner = add_group(block, "se_layer");
   const int64_t squeezed = channels / ratio;
   const int64_t width = round_channels(static_cast<double>(squeezed));
-  const Layer gate = chain({add_conv_module(owner, "conv1", {channels, width, 1, 1, 1, 1, true}, nullptr, rectify),
+  const Layer gate = chain({add_conv_module(owner, "conv1", {channels, width, 1, 1, 1, 1, true}, nullptr, relu_layer()),
                             add_conv_module(owner, "conv2", {width, channels, 1, 1, 1, 1, true}, nullptr, nullptr)});
   return [gate](const at::Tensor& x) { return x * gate(at::adaptive_avg_pool2d(x, {1, 1})).sigmoid(); };
 }
@@ -163,7 +161,7 @@ class ResNet final : public StagedBackbone {
     if (!options_.has_deep_stem) {
       const bool is_small = options_.has_small_stem;
       return chain({add_conv(*this, "conv1", {options_.channels, width, is_small ? 3 : 7, is_small ? 1 : 2}),
-                    norm.add_to(*this, norm.name("1"), width), rectify, is_small ? nullptr : pool});
+                    norm.add_to(*this, norm.name("1"), width), relu_layer(), is_small ? nullptr : pool});
     }
     Module& stem = add_group(*this, "stem");
     std::vector<Layer> layers;
@@ -171,8 +169,8 @@ class ResNet final : public StagedBackbone {
                     {ConvShape{options_.channels, width / 2, 3, 2}, {width / 2, width / 2, 3}, {width / 2, width, 3}}) {
       layers.push_back(options_.has_flat_names
                            ? chain({add_conv(stem, std::to_string(3 * i), shape),
-                                    norm.add_to(stem, std::to_string(3 * i + 1), shape.outputs), rectify})
-                           : add_conv_module(stem, std::to_string(i), shape, &norm, rectify));
+                                    norm.add_to(stem, std::to_string(3 * i + 1), shape.outputs), relu_layer()})
+                           : add_conv_module(stem, std::to_string(i), shape, &norm, relu_layer()));
       ++i;
     }
     return chain({chain(layers), pool});
@@ -206,7 +204,7 @@ class ResNet final : public StagedBackbone {
     std::vector<Layer> branch;
     for (int number = 1; const ConvShape& conv : convolutions_of(shape)) {
       const std::string suffix = std::to_string(number);
-      if (number++ > 1) branch.emplace_back(rectify);
+      if (number++ > 1) branch.emplace_back(relu_layer());
       branch.push_back(add_conv(owner, "conv" + suffix, conv));
       branch.push_back(options_.norm.add_to(owner, options_.norm.name(suffix), conv.outputs));
     }
@@ -214,11 +212,7 @@ class ResNet final : public StagedBackbone {
     const Layer shortcut = add_shortcut(owner, shape);
     if (options_.se_ratio > 0) branch.push_back(add_channel_gate(owner, shape.outputs, options_.se_ratio));
     branch.push_back(drop_path(owner, drop_rate));
-    const Layer body = [shortcut, residual = chain(branch)](const at::Tensor& x) {
-      const at::Tensor change = residual(x);
-      return change.add_(shortcut(x)).relu_();
-    };
-    return as_block(owner, body, options_.with_cp);
+    return as_block(owner, with_shortcut(chain(branch), shortcut, relu_layer()), options_.with_cp);
   }
 
   ResNetOptions options_;
