@@ -6,6 +6,7 @@
 #include <ATen/ops/empty.h>
 #include <caffe2/serialize/inline_container.h>
 
+#include <hookline/core/mapped_tensor.h>
 #include <hookline/formats/atomic_file.h>
 #include <hookline/formats/safetensors.h>
 #include <hookline/formats/torch_pickle.h>
@@ -34,11 +35,22 @@ Value read_zip_format(const fs::path& file, Tensors tensors) {
   }
   if (zip.size_of(*pickled) > uint64_t{1} << 30U) throw Error("its pickle is larger than the limit of 1 GiB");
   std::map<std::string, at::Tensor> storages;
+  std::optional<caffe2::serialize::PyTorchStreamReader> offsets;
   return unpickle(zip.read(*pickled), [&](const StorageRef& ref) {
     at::Tensor& storage = storages[ref.key];
-    if (tensors == Tensors::load && !storage.defined()) {
+    if (tensors != Tensors::skip && !storage.defined()) {
       const std::string name = folder + "data/" + ref.key;
       if (zip.size_of(name) != ref.bytes) throw Error(concat("damaged: ", in_quotes(name), " has the wrong size"));
+      if (tensors == Tensors::map && ref.bytes >= kLeastMappedBytes && zip.is_stored(name)) {
+        // libzip does not tell where an entry lies. A file that was zipped again may have it where no float can be.
+        if (!offsets) offsets.emplace(file.string());
+        if (const auto offset = static_cast<int64_t>(offsets->getRecordOffset("data/" + ref.key)); offset % 16 == 0) {
+          storage = map_file_range(file, offset, static_cast<int64_t>(ref.bytes));
+          zip.verify(name, storage.const_data_ptr());
+          drop_pages(storage);
+          return storage;
+        }
+      }
       storage = allocate(ref.bytes);
       zip.read_into(name, storage.data_ptr());
     }
@@ -57,7 +69,7 @@ Value read_legacy_format(ByteReader& reader, Tensors tensors) {
     if (const std::optional<StorageRef> ref = StorageRef::from(pickle, object)) refs.emplace(ref->key, *ref);
   }
   std::map<std::string, at::Tensor> storages;
-  for (size_t i = 0; i < order.root().parts.size() && tensors == Tensors::load; ++i) {
+  for (size_t i = 0; i < order.root().parts.size() && tensors != Tensors::skip; ++i) {
     const auto ref = refs.find(order.part(order.root(), i).scalar.text());
     if (ref == refs.end() || reader.read_number<uint64_t>() != ref->second.bytes / c10::elementSize(ref->second.type)) {
       throw Error("damaged: a storage does not match its description");
@@ -67,8 +79,8 @@ Value read_legacy_format(ByteReader& reader, Tensors tensors) {
     reader.read_into(storage.data_ptr(), ref->second.bytes);
   }
   return decode_torch_pickle(pickle, [&](const StorageRef& ref) {
-    if (tensors == Tensors::load && !storages.contains(ref.key)) throw Error("damaged: a storage is missing");
-    return tensors == Tensors::load ? storages[ref.key] : at::Tensor();
+    if (tensors != Tensors::skip && !storages.contains(ref.key)) throw Error("damaged: a storage is missing");
+    return tensors != Tensors::skip ? storages[ref.key] : at::Tensor();
   });
 }
 
@@ -91,7 +103,7 @@ Value read_pth(const fs::path& file, Tensors tensors) {
     rethrow_with_context(file.string());
   }
   Dict members;
-  for (const auto& [name, tensor] : read_safetensors(file)) members.set(name, tensor);
+  for (const auto& [name, tensor] : read_safetensors(file, tensors)) members.set(name, tensor);
   return members;
 }
 

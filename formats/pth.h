@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <functional>
 
@@ -7,7 +8,8 @@
 
 namespace hookline {
 
-enum class Tensors : bool { skip, load };
+/// With `map`, the large ones stay in the file until they are used, as with `torch.load(mmap=True)`.
+enum class Tensors : uint8_t { skip, load, map };
 
 /// Reads what `torch.save` wrote, in the zip format or the one before PyTorch 1.6, or a safetensors file, which gives
 /// a dict of tensors. Tensors arrive on the CPU. Foreign objects become null, and nothing from the file is executed.

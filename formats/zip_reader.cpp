@@ -1,5 +1,6 @@
 #include <hookline/formats/zip_reader.h>
 
+#include <libdeflate.h>
 #include <utility>
 
 #include <zip.h>
@@ -54,6 +55,16 @@ void ZipReader::read_into(const std::string& name, void* target) const {
   char beyond = 0;
   is_whole = is_whole && (!has_checksums_ || zip_fread(entry.get(), &beyond, 1) == 0);
   if (!is_whole) throw Error(concat("damaged: the checksum of ", in_quotes(name), " does not hold"));
+}
+
+bool ZipReader::is_stored(const std::string& name) const {
+  return stat_of(archive_.get(), name).comp_method == ZIP_CM_STORE;
+}
+
+void ZipReader::verify(const std::string& name, const void* bytes) const {
+  const zip_stat_t stat = stat_of(archive_.get(), name);
+  if (has_checksums_ && libdeflate_crc32(0, bytes, stat.size) != stat.crc)
+    throw Error(concat("damaged: the checksum of ", in_quotes(name), " does not hold"));
 }
 
 std::string ZipReader::read(const std::string& name) const {

@@ -21,6 +21,10 @@ class ZipReader {
   /// `target` has room for `size_of(name)` bytes.
   void read_into(const std::string& name, void* target) const;
   std::string read(const std::string& name) const;
+  /// Whether the file has its bytes as they are, uncompressed.
+  bool is_stored(const std::string& name) const;
+  /// For an entry that was not read here.
+  void verify(const std::string& name, const void* bytes) const;
 
  private:
   std::unique_ptr<zip, void (*)(zip*)> archive_;

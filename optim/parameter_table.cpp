@@ -4,8 +4,10 @@
 
 #include <ATen/ops/empty_like.h>
 
+#include <hookline/core/mapped_tensor.h>
 #include <hookline/core/model.h>
 #include <hookline/optim/precision.h>
+#include <hookline/parallel/disk_offload.h>
 #include <hookline/parallel/master_weights.h>
 #include <hookline/parallel/module_kind.h>
 
@@ -20,6 +22,18 @@ void visit_modules(const nn::Module& module, const std::string& prefix, const Vi
   for (const auto& child : module.named_children()) visit_modules(*child.value(), prefix + child.key() + ".", visit);
 }
 
+/// Parameters that were built on disk stay there, since only FSDP's shards of them need fit the device.
+void move_to_device(Model& model, c10::Device device) {
+  std::vector<std::pair<at::Tensor, at::Tensor>> on_disk;
+  for (const at::Tensor& parameter : model.parameters()) {
+    if (!is_mapped(parameter) || device.is_cpu()) continue;
+    on_disk.emplace_back(parameter, parameter.variable_data());
+    parameter.set_data(at::empty({0}, parameter.options()));
+  }
+  model.to(device);
+  for (const auto& [parameter, data] : on_disk) parameter.set_data(data);
+}
+
 }  // namespace
 
 std::string WeightMismatch::describe() const {
@@ -32,14 +46,16 @@ std::string WeightMismatch::describe() const {
 }
 
 ParameterTable::ParameterTable(Model& model, c10::Device device, bool channels_last) : model_(&model) {
-  model.to(device);
+  move_to_device(model, device);
   std::unordered_map<const void*, size_t> seen;
   visit_modules(model, "", [&](const nn::Module& module, const std::string& prefix) {
     const ModuleKind kind = kind_of(module);
     for (const auto& item : module.named_parameters(/*recurse=*/false)) {
       const at::Tensor& value = item.value();
       if (channels_last && value.dim() == 4 && is_conv2d(module)) {
+        const bool was_on_disk = is_mapped(value);
         value.set_data(value.detach().to(value.options(), false, true, at::MemoryFormat::ChannelsLast));
+        if (was_on_disk) move_to_disk(value);
       }
       const auto [index, is_new] = seen.emplace(value.unsafeGetTensorImpl(), parameters_.size());
       if (is_new)

@@ -7,6 +7,7 @@
 #include <hookline/parallel/gradient_hooks.h>
 #include <hookline/parallel/groups.h>
 #include <hookline/parallel/shards.h>
+#include <hookline/parallel/shared_memory.h>
 #include <hookline/parallel/strategies.h>
 
 namespace hookline {
@@ -20,12 +21,40 @@ class IgnoreWarnings final : public c10::WarningHandler {
   void process(const c10::Warning& /*warning*/) override {}
 };
 
+/// Puts the buckets off until the backward pass is over. Shared memory needs the cores that the pass does, so there is
+/// nothing to overlap, and the ranks wait for each other only once.
+class SharedMemoryHook final : public c10d::CommHookInterface {
+ public:
+  explicit SharedMemoryHook(std::shared_ptr<SharedMemory> memory) : memory_(std::move(memory)) {}
+
+  c10::intrusive_ptr<c10::ivalue::Future> runHook(c10d::GradBucket& bucket) override {
+    return waiting_.emplace_back(bucket.getBuffer(), c10::make_intrusive<c10::ivalue::Future>(c10::TensorType::get()))
+        .second;
+  }
+
+  at::Tensor parseHookResult(const c10::IValue& result) override { return result.toTensor(); }
+
+  void reduce_buckets() {
+    for (const auto& [gradients, future] : std::exchange(waiting_, {})) {
+      memory_->all_reduce(gradients);
+      future->markCompleted(gradients);
+    }
+  }
+
+ private:
+  std::shared_ptr<SharedMemory> memory_;
+  std::vector<std::pair<at::Tensor, c10::intrusive_ptr<c10::ivalue::Future>>> waiting_;
+};
+
 /// The Reducer is given proxies in place of the parameters, and we tell it when each is ready. So it reduces what the
 /// parameter table holds, be that a sparse gradient made dense or an fp32 sum of half-precision ones.
 class Ddp final : public Strategy {
  public:
   Ddp(const World& world, std::vector<Parameter*> parameters, const ParallelOptions& options)
-      : world_(world), options_(options), hooks_(std::move(parameters), [this](size_t index) { on_gradient(index); }) {}
+      : world_(world),
+        options_(options),
+        shared_memory_(SharedMemory::open(world, parameters)),
+        hooks_(std::move(parameters), [this](size_t index) { on_gradient(index); }) {}
 
   std::string describe() const override { return concat("DDP with buckets of ", options_.bucket_mb, " MB"); }
   void defer_reduction(bool on) override { is_deferred_ = on; }
@@ -41,6 +70,7 @@ class Ddp final : public Strategy {
 
  private:
   void build_reducer() {
+    comm_hook_ = nullptr;
     reducer_.reset();
     proxies_.clear();
     uses_of_proxies_.clear();
@@ -64,6 +94,10 @@ class Ddp final : public Strategy {
         proxies_, std::move(buckets), world_.groups().both, std::vector<bool>(proxies_.size()), cap,
         /*find_unused_parameters=*/true, /*gradient_as_bucket_view=*/true, std::move(names), first_cap,
         /*skip_all_reduce_unused_params=*/false, /*use_python_reducer=*/false, std::vector<int64_t>{});
+    if (!shared_memory_) return;
+    auto hook = std::make_unique<SharedMemoryHook>(shared_memory_);
+    comm_hook_ = hook.get();
+    reducer_->register_comm_hook(std::move(hook));
   }
 
   void on_gradient(size_t index) {
@@ -82,6 +116,7 @@ class Ddp final : public Strategy {
       for (size_t i = 0; i < proxies_.size(); ++i) {
         if (!is_ready_[i]) hand_over(i);
       }
+      if (comm_hook_ != nullptr) comm_hook_->reduce_buckets();
       after_backward([this] { take_back(); });  // Now after the Reducer's own, which waits for the buckets.
     });
     // At once, so that their buckets do not hold up the rest.
@@ -118,6 +153,9 @@ class Ddp final : public Strategy {
 
   const World& world_;
   ParallelOptions options_;
+  std::shared_ptr<SharedMemory> shared_memory_;
+  /// The Reducer owns it.
+  SharedMemoryHook* comm_hook_ = nullptr;
   bool is_deferred_ = false;
   std::vector<at::Tensor> proxies_;
   /// A graph in which the Reducer finds every proxy used.

@@ -55,7 +55,8 @@ class Fsdp final : public Strategy, public std::enable_shared_from_this<Fsdp> {
     const BlockLayout layout(model, parameters);
     blocks_ = layout.blocks;
     units_.reserve(layout.members.size());
-    for (const std::vector<Parameter*>& own : layout.members) units_.emplace_back(world, own, options);
+    const std::shared_ptr<SharedMemory> shared_memory = SharedMemory::open(world, parameters);
+    for (const std::vector<Parameter*>& own : layout.members) units_.emplace_back(world, own, options, shared_memory);
     for (size_t i = 0; i < blocks_.size(); ++i) {
       blocks_[i]->on_enter = [this, i] { enter(i + 1); };
       blocks_[i]->on_leave = [this] { leave(); };

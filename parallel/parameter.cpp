@@ -1,5 +1,6 @@
 #include <hookline/parallel/parameter.h>
 
+#include <hookline/core/mapped_tensor.h>
 #include <hookline/parallel/bytes.h>
 #include <hookline/parallel/groups.h>
 #include <hookline/parallel/master_weights.h>
@@ -70,7 +71,11 @@ at::Tensor Parameter::full_tensor(const at::Tensor& shard) const {
 
 at::Tensor Parameter::local_shard(const at::Tensor& full) const {
   if (!is_sharded() || !full.defined() || full.sizes() != value.sizes()) return full;
-  return shard_of(full, shard_world->rank(), shard_world->size());
+  at::Tensor shard = shard_of(full, shard_world->rank(), shard_world->size());
+  if (!is_mapped(full)) return shard;
+  shard = shard.clone();  // So that a checkpoint passes through memory one shard at a time.
+  drop_pages(full);
+  return shard;
 }
 
 at::Tensor Parameter::for_saving(const at::Tensor& shard) const {

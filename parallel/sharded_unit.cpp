@@ -1,5 +1,6 @@
 #include <hookline/parallel/sharded_unit.h>
 
+#include <hookline/core/mapped_tensor.h>
 #include <hookline/parallel/bytes.h>
 #include <hookline/parallel/master_weights.h>
 #include <hookline/parallel/shards.h>
@@ -27,12 +28,18 @@ void join_rows(const at::Tensor& rows, const at::Tensor& full) {
 
 }  // namespace
 
-ShardedUnit::ShardedUnit(const World& world, const std::vector<Parameter*>& parameters, const ParallelOptions& options)
-    : world_(world), offloads_(options.cpu_offload), compares_all_weights_(options.compares_all_weights) {
+ShardedUnit::ShardedUnit(const World& world, const std::vector<Parameter*>& parameters, const ParallelOptions& options,
+                         std::shared_ptr<SharedMemory> shared_memory)
+    : world_(world),
+      shared_memory_(std::move(shared_memory)),
+      offloads_(options.cpu_offload),
+      compares_all_weights_(options.compares_all_weights) {
   for (Parameter* parameter : parameters) {
     const at::Tensor shard = shard_of(parameter->value.detach(), world.rank(), world.size());
-    parameter->master =
-        at::empty(shard.sizes(), shard.options().device(offloads_ ? at::kCPU : shard.device())).copy_(shard);
+    // Weights that were built on disk have not gone to the device yet.
+    const c10::Device device = is_mapped(parameter->value) ? world.groups().device : shard.device();
+    parameter->master = at::empty(shard.sizes(), shard.options().device(offloads_ ? at::kCPU : device)).copy_(shard);
+    if (parameter->value.device() != device) parameter->value.set_data(at::empty_like(parameter->value, device));
     parameter->shard_world = &world;
     parameter->value.set_data(
         storage_free_like(parameter->value, parameter->value.scalar_type(), absence_of(parameter->name)));
@@ -41,7 +48,7 @@ ShardedUnit::ShardedUnit(const World& world, const std::vector<Parameter*>& para
 }
 
 void ShardedUnit::start_gathering() {
-  if (is_gathered_ || gathering_.work) return;
+  if (is_gathered_ || gathering_.output.defined()) return;
   int64_t bytes = 0;
   for (Member& member : members_) {
     member.gather_offset = bytes;
@@ -60,14 +67,15 @@ void ShardedUnit::start_gathering() {
     from_bytes(input.slice(0, member.gather_offset), shard.sizes(), member.parameter->value.scalar_type()).copy_(shard);
   }
   if (is_staged) input = input.to(device, /*non_blocking=*/true);
+  if (shared_memory_) return shared_memory_->all_gather(output, input);
   work = world_.groups().backend_for(input)._allgather_base(output, input);
 }
 
 void ShardedUnit::gather() {
   start_gathering();
-  if (!gathering_.work) return;
+  if (!gathering_.output.defined()) return;
   const InFlight arrived = std::exchange(gathering_, {});
-  arrived.work->wait();
+  arrived.wait();
   const at::Tensor rows = arrived.output.view({world_.size(), -1});
   for (Member& member : members_) {
     const at::Tensor& value = member.parameter->value;
@@ -87,7 +95,7 @@ void ShardedUnit::gather() {
 }
 
 void ShardedUnit::release() {
-  if (gathering_.work) std::exchange(gathering_, {}).work->wait();
+  std::exchange(gathering_, {}).wait();
   if (!std::exchange(is_gathered_, false)) return;
   for (const Member& member : members_) {
     const Parameter& parameter = *member.parameter;
@@ -133,14 +141,15 @@ void ShardedUnit::start_reducing() {
     }
     ++mark;
   }
+  if (shared_memory_) return shared_memory_->reduce_scatter(output, input);
   input.mul_(1.0 / world_.size());  // Before the sum, which could otherwise overflow.
   work = world_.groups().backend_for(input)._reduce_scatter_base(output, input);
 }
 
 void ShardedUnit::finish_reducing() {
-  if (!reducing_.work) return;
+  if (!reducing_.output.defined()) return;
   const InFlight arrived = std::exchange(reducing_, {});
-  arrived.work->wait();
+  arrived.wait();
   if (!offloads_ || arrived.output.is_cpu()) return add_gradients(arrived.output);
   offloaded_.emplace(arrived.output);
 }
@@ -150,7 +159,7 @@ void ShardedUnit::take_offloaded_gradients() {
 }
 
 void ShardedUnit::abandon_reduction() {
-  if (const InFlight abandoned = std::exchange(reducing_, {}); abandoned.work) abandoned.work->wait();
+  std::exchange(reducing_, {}).wait();
   reduced_.clear();
   offloaded_.reset();
 }

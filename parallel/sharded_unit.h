@@ -5,6 +5,7 @@
 #include <hookline/core/device_copies.h>
 #include <hookline/parallel/groups.h>
 #include <hookline/parallel/parameter.h>
+#include <hookline/parallel/shared_memory.h>
 #include <hookline/parallel/strategy.h>
 
 namespace hookline {
@@ -13,7 +14,8 @@ namespace hookline {
 class ShardedUnit {
  public:
   /// Turns the parameters into shards.
-  ShardedUnit(const World& world, const std::vector<Parameter*>& parameters, const ParallelOptions& options);
+  ShardedUnit(const World& world, const std::vector<Parameter*>& parameters, const ParallelOptions& options,
+              std::shared_ptr<SharedMemory> shared_memory);
 
   /// Both do nothing if they have been done since the last `release`.
   void start_gathering();
@@ -46,6 +48,11 @@ class ShardedUnit {
   };
 
   struct InFlight {
+    void wait() const {
+      if (work) work->wait();
+    }
+
+    /// Null if shared memory has done it already.
     c10::intrusive_ptr<c10d::Work> work;
     at::Tensor input;
     at::Tensor output;
@@ -54,6 +61,8 @@ class ShardedUnit {
   void add_gradients(const at::Tensor& reduced);
 
   const World& world_;
+  /// May be null.
+  std::shared_ptr<SharedMemory> shared_memory_;
   bool offloads_;
   bool compares_all_weights_;
   std::vector<Member> members_;

@@ -4,6 +4,7 @@
 
 #include <hookline/core/error.h>
 #include <hookline/core/log.h>
+#include <hookline/core/mapped_tensor.h>
 #include <hookline/core/threads.h>
 #include <hookline/parallel/bytes.h>
 #include <hookline/parallel/groups.h>
@@ -32,6 +33,7 @@ void broadcast_together(const Groups& groups, std::span<const at::Tensor> tensor
     const at::Tensor piece = message.narrow(0, offset, pieces[i].numel());
     tensors[i].variable_data().copy_(from_bytes(piece, tensors[i].sizes(), tensors[i].scalar_type()));
   }
+  std::ranges::for_each(tensors, drop_pages);
 }
 
 template <class Exception>

@@ -9,6 +9,7 @@
 #include <hookline/models/kernels/aten_operators.h>
 #include <hookline/models/kernels/choice.h>
 #include <hookline/optim/grouping.h>
+#include <hookline/parallel/disk_offload.h>
 #include <hookline/recipe/fingerprints.h>
 #include <hookline/recipe/host.h>
 #include <hookline/recipe/plan.h>
@@ -74,7 +75,11 @@ void Recipe::Plan::choose_algorithms() const {
 
 std::unique_ptr<Runner> Recipe::Plan::make_runner(const RunnerOptions& options) const {
   choose_algorithms();
-  return std::make_unique<Runner>(model(), options);
+  std::optional<DiskOffload> offload;
+  if (options.world && options.world->is_launched() && options.parallel.sharding != Sharding::none) offload.emplace();
+  std::shared_ptr<Model> built = model();
+  offload.reset();
+  return std::make_unique<Runner>(std::move(built), options);
 }
 
 std::unique_ptr<Runner> Recipe::Plan::make_test_runner(std::shared_ptr<World> job) const {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include <hookline/core/value.h>
+#include <hookline/formats/pth.h>
 
 namespace hookline {
 
@@ -15,6 +16,7 @@ inline constexpr int64_t kCheckpointFormat = 1;
 struct HOOKLINE_API Checkpoint {
   /// Takes ours, mmcv's, EasyCV's and mmengine's, a bare `state_dict`, and safetensors. Removes a "module." prefix.
   static Checkpoint read(const std::filesystem::path& file);
+  static Checkpoint read(const std::filesystem::path& file, Tensors tensors);
 
   Value to_value() const;
 

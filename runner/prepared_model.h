@@ -1,6 +1,7 @@
 #pragma once
 
 #include <hookline/core/model.h>
+#include <hookline/formats/pth.h>
 #include <hookline/optim/optimizer.h>
 #include <hookline/optim/precision.h>
 #include <hookline/runner/random_state.h>
@@ -25,6 +26,8 @@ class PreparedModel {
   const RandomState& random_state() const { return random_state_; }
   bool is_channels_last() const { return is_channels_last_; }
   bool is_sharded() const { return world_.is_launched() && parallel_.sharding != Sharding::none; }
+  /// A rank that keeps only shards should not read whole files.
+  Tensors how_to_read() const { return is_sharded() ? Tensors::map : Tensors::load; }
   const ParallelOptions& parallel() const { return parallel_; }
   ParameterTable& parameters() { return parameters_; }
   Strategy& strategy() const { return *strategy_; }

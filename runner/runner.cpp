@@ -148,7 +148,7 @@ Dict Runner::load_weights(const std::filesystem::path& file, MissingWeights miss
 
 void Runner::resume(const std::filesystem::path& file) {
   const std::filesystem::path found = find_moved(file);
-  resume_from(Checkpoint::read(found), found);
+  resume_from(Checkpoint::read(found, impl_->model.how_to_read()), found);
 }
 
 bool Runner::auto_resume() {

@@ -93,8 +93,10 @@ void remove_wrappers(Checkpoint& checkpoint) {
 
 }  // namespace
 
-Checkpoint Checkpoint::read(const std::filesystem::path& file) {
-  const Value root = read_pth(file);
+Checkpoint Checkpoint::read(const std::filesystem::path& file) { return read(file, Tensors::load); }
+
+Checkpoint Checkpoint::read(const std::filesystem::path& file, Tensors tensors) {
+  const Value root = read_pth(file, tensors);
   for (const char* key : {"state_dict", "model", "model_state_dict"}) {
     if (!has_tensors(root.get(key))) continue;
     Checkpoint checkpoint{.state_dict = root.at(key).dict(), .optimizer = root.get("optimizer"), .other = root.dict()};

@@ -57,7 +57,8 @@ void report_how_it_ended(const Value& own) {
   if (!own.get("stop_reason").is_null()) log_warning("A hook had stopped this run: ", own.at("stop_reason").text());
 }
 
-std::optional<std::pair<Checkpoint, fs::path>> read_newest(const fs::path& folder, const Value& load_from) {
+std::optional<std::pair<Checkpoint, fs::path>> read_newest(const fs::path& folder, const Value& load_from,
+                                                           Tensors tensors) {
   std::vector<std::string> damaged;
   std::optional<std::pair<Checkpoint, fs::path>> newest;
   for (const fs::path& file : list_checkpoints(folder, damaged)) {
@@ -65,7 +66,7 @@ std::optional<std::pair<Checkpoint, fs::path>> read_newest(const fs::path& folde
     const bool is_source = load_from.is(Value::Kind::text) && file.filename() == fs::path(load_from.text()).filename();
     if (is_source && is_kept_as_previous(file)) continue;
     try {
-      Checkpoint read = Checkpoint::read(file);
+      Checkpoint read = Checkpoint::read(file, tensors);
       const bool is_exact = Value(read.other).get("hookline").get("inexact").is_null();
       if (is_exact && newest)
         log_warning("Skipping ", newest->second.string(), ", which is not exact; --resume-from takes it");
@@ -112,7 +113,8 @@ void check_format(const Checkpoint& loaded, const Value& own) {
 
 std::optional<std::pair<Checkpoint, fs::path>> CheckpointResumer::find_newest(const fs::path& folder) const {
   if (folder.empty()) throw Error("there is no folder to resume from; give the runner a work_dir");
-  auto newest = world_.rank() == 0 ? read_newest(folder, runner_.config().get("load_from")) : std::nullopt;
+  auto newest =
+      world_.rank() == 0 ? read_newest(folder, runner_.config().get("load_from"), model_.how_to_read()) : std::nullopt;
   const std::string name = world_.broadcast(newest ? newest->second.filename().string() : "");
   if (name.empty()) {
     const std::vector<fs::path> previous = previous_folders(folder);
@@ -126,7 +128,7 @@ std::optional<std::pair<Checkpoint, fs::path>> CheckpointResumer::find_newest(co
   if (!fs::exists(file)) {
     throw Error(file.string() + ": only rank 0 can see it; keep the work folder on a file system that all ranks share");
   }
-  return std::pair(newest ? std::move(newest->first) : Checkpoint::read(file), file);
+  return std::pair(newest ? std::move(newest->first) : Checkpoint::read(file, model_.how_to_read()), file);
 }
 
 void CheckpointResumer::finish() {

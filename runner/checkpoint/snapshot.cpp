@@ -9,6 +9,8 @@
 namespace hookline {
 namespace {
 
+constexpr int64_t kMostCopiedShardBytes = 256 << 20;
+
 at::Tensor copy_to_cpu(const at::Tensor& live) {
   return at::empty(live.sizes(), live.scalar_type()).copy_(live.detach().to_dense());
 }
@@ -29,14 +31,22 @@ Value map_tensors(const Value& value, const std::function<at::Tensor(const at::T
 }
 
 Snapshot Snapshot::take(const Value& contents, const Dict& local, const World& world) {
-  Snapshot snapshot;
+  int64_t shard_bytes = 0;
+  map_tensors(contents, [&](const at::Tensor& live) {
+    if (const at::Tensor shard = shard_behind(live); shard.defined() && shard.is_cpu())
+      shard_bytes += static_cast<int64_t>(shard.nbytes());
+    return live;
+  });
+  Snapshot snapshot{.has_live_shards = shard_bytes > kMostCopiedShardBytes};
   std::unordered_map<const void*, at::Tensor> copies;
   const auto copy = [&](const at::Tensor& live) {
     at::Tensor& known = copies[live.unsafeGetTensorImpl()];
     if (known.defined()) return known;
     const at::Tensor shard = shard_behind(live);
     if (!shard.defined()) return known = copy_to_cpu(live);
-    return known = snapshot.meta_tensors.emplace_back(meta_tensor_for(copy_to_cpu(shard), live.sizes()));
+    const at::Tensor kept =
+        snapshot.has_live_shards && shard.is_cpu() ? shard.detach().contiguous() : copy_to_cpu(shard);
+    return known = snapshot.meta_tensors.emplace_back(meta_tensor_for(kept, live.sizes()));
   };
   if (world.rank() == 0) {
     snapshot.contents = map_tensors(contents, copy);

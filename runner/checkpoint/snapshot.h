@@ -20,6 +20,8 @@ struct Snapshot {
   Dict local;
   /// The meta tensors for sharded tensors, in the same order on every rank.
   std::vector<at::Tensor> meta_tensors;
+  /// Large shards on the CPU are not copied, since that would nearly double a rank's memory. Training must then wait.
+  bool has_live_shards = false;
 };
 
 /// The same tree with other tensors.

@@ -13,11 +13,11 @@
 namespace hookline {
 namespace {
 
-Checkpoint read_weights(const std::string& given) {
+Checkpoint read_weights(const std::string& given, Tensors tensors) {
   const std::string source = url_of_named_weights(given);
   const std::filesystem::path file = local_file(source);
   try {
-    return Checkpoint::read(file);
+    return Checkpoint::read(file, tensors);
   } catch (const Error& error) {
     if (!is_url(source)) throw;
     throw Error(concat(error.what(), " (this is a download; delete it to fetch it again)"));
@@ -80,7 +80,7 @@ WeightMismatch compare_weights(const ParameterTable& parameters, const Dict& sta
 
 void WeightLoader::load_part(const PretrainedWeights& wanted) {
   if (wanted.checkpoint.empty()) throw ConfigError("is empty; name a file or a URL, or remove the init_cfg");
-  const Checkpoint loaded = read_weights(find_moved(wanted.checkpoint));
+  const Checkpoint loaded = read_weights(find_moved(wanted.checkpoint), model_.how_to_read());
   const Dict& found = loaded.state_dict;
   const Dict weights = fitted_to(model_.module(), select_part(found, wanted), loaded);
   WeightMismatch mismatch = compare_weights(model_.parameters(), weights);
@@ -117,7 +117,7 @@ std::vector<std::filesystem::path> WeightLoader::sources() const {
 
 Dict WeightLoader::load(const std::filesystem::path& file, MissingWeights missing) {
   const bool is_for_training = missing == MissingWeights::warn;  // Another run's scores would mislead.
-  Checkpoint loaded = read_weights(is_for_training ? find_moved(file) : file);
+  Checkpoint loaded = read_weights(is_for_training ? find_moved(file) : file, model_.how_to_read());
   if (is_for_training) warn_if_name_was_reused(file, loaded);
   loaded.state_dict = fitted_to(model_.module(), loaded.state_dict, loaded);
   const WeightMismatch mismatch = compare_weights(model_.parameters(), loaded.state_dict);

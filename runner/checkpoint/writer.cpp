@@ -29,6 +29,7 @@ void CheckpointWriter::submit(const Checkpoint& live, const Dict& local, std::ve
   // The latest comes last, as its hooks' state takes for granted that the others, such as a new best, exist.
   std::ranges::stable_partition(requests, std::not_fn(&CheckpointRequest::is_latest));
   Snapshot taken = Snapshot::take(wanted.to_value(), local, world_);
+  const bool must_wait = taken.has_live_shards;
   ++submitted_;
   next_latest_ = requests.back().is_latest ? requests.back().file : latest_;
   writing_ = std::async(std::launch::async, [&world = world_, taken = std::move(taken), requests]() mutable {
@@ -37,6 +38,7 @@ void CheckpointWriter::submit(const Checkpoint& live, const Dict& local, std::ve
       for (const CheckpointRequest& request : requests) write(contents, request, fetch);
     });
   });
+  if (must_wait) writing_.wait();
 }
 
 void CheckpointWriter::poll() {

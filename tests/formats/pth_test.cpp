@@ -1,6 +1,7 @@
 #include <hookline/formats/pth.h>
 
 #include <hookline/core/json.h>
+#include <hookline/core/mapped_tensor.h>
 #include <hookline/formats/safetensors.h>
 #include <hookline/tests/support/process.h>
 #include <hookline/tests/support/training.h>
@@ -20,6 +21,34 @@ def expect_same(got):
     for name, tensor in tensors.items():
         assert got[name].dtype == tensor.dtype and torch.equal(got[name].to(torch.complex128), tensor.to(torch.complex128)), name
 )";
+
+TEST_F(Pth, LeavesLargeTensorsInTheFileOnRequestAndStillChecksThem) {
+  ASSERT_TRUE(python_succeeds(R"(
+import zipfile, safetensors.torch
+tensors = {"small": torch.ones(3), "large": torch.arange(300000.0).view(300, -1)}
+torch.save(tensors, "zip.pth")
+torch.save(tensors, "legacy.pth", _use_new_zipfile_serialization=False)
+safetensors.torch.save_file(tensors, "safetensors.pth")
+with zipfile.ZipFile("zip.pth") as stored, zipfile.ZipFile("deflated.pth", "w", zipfile.ZIP_DEFLATED) as deflated:
+    with zipfile.ZipFile("unaligned.pth", "w") as unaligned:
+        for name in stored.namelist():
+            deflated.writestr(name, stored.read(name))
+            unaligned.writestr(name, stored.read(name))
+)"));
+  for (const std::string& file : files_in(".")) {
+    const Value mapped = read_pth(file, Tensors::map);
+    if (file != "unaligned.pth") {
+      EXPECT_EQ(is_mapped(mapped.at("large").tensor()), file == "zip.pth" || file == "safetensors.pth") << file;
+    }
+    EXPECT_EQ(distance(tensors_in(mapped), tensors_in(read_pth(file))), 0) << file;
+    mapped.at("large").tensor().zero_();
+    EXPECT_EQ(read_pth(file).at("large").tensor().max().item<float>(), 299999) << file;
+  }
+  std::string bytes = read_file("zip.pth");
+  bytes[bytes.size() / 2] ^= 1;
+  write_file("zip.pth", bytes);
+  EXPECT_THAT(failure_of([] { read_pth("zip.pth", Tensors::map); }), Mentions("zip.pth", "checksum"));
+}
 
 TEST_F(Pth, CarriesTensorsFromPyTorchAndBackInEveryFormat) {
   ASSERT_TRUE(python_succeeds(std::string(kMakeTensors) + R"(
