@@ -2,7 +2,8 @@
 
     with_peer mmengine bench/hosted_steps.py
 
-Both sides read the same generated images without workers, take turns, and are timed by the arrival of their log lines.
+Both sides read the same generated images without workers, take turns step by step, and are timed by the arrival of
+their log lines.
 """
 
 import argparse
@@ -12,12 +13,12 @@ import os
 import sys
 import tempfile
 from pathlib import Path
-from statistics import median
 
 from comparison import OURS, Comparison
 from generated_data import IS_NEWER, Json, write_data
 from hosted_recipes import SIDES, shortened
-from measure import watch
+from measure import watch_in_turns
+from trainers import KEEP_FREED_MEMORY
 
 import hookline
 from hookline import _C
@@ -36,7 +37,6 @@ sys.modules["hookline"].__path__ = [sys.argv.pop(1)]
 from hookline._upstream.compat import prepare_imports
 prepare_imports()
 runpy.run_path(sys.argv.pop(1), run_name="__main__")"""
-KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)}
 
 
 def compare(name: str, scratch: Path, iters: int, rounds: int) -> list[Comparison]:
@@ -45,29 +45,40 @@ def compare(name: str, scratch: Path, iters: int, rounds: int) -> list[Compariso
     assert spec and spec.origin
     home = Path(spec.origin).parent / ".mim"
     config: Json = json.loads(json.dumps(_C.Config.load(home / f"configs/{files[IS_NEWER]}.py").values()))
-    config = shortened(config, toolbox, scratch / "data", iters) | {"hosted": True, "custom_hooks": []}
+    # Some of these could be built in. The rest is chosen as for any detector.
+    hosted = {"model": True, "train_dataloader": True}
+    config = shortened(config, toolbox, scratch / "data", iters) | {"hosted": hosted, "custom_hooks": []}
     if IS_NEWER:
         config |= dict.fromkeys(("val_cfg", "val_dataloader", "val_evaluator"))
         config["train_dataloader"]["persistent_workers"] = False  # MMPreTrain would default to true.
+    elif toolbox == "mmseg":  # Its script needs a checkpoint_config, and has that default too.
+        config["data"]["persistent_workers"] = False
+        config["checkpoint_config"] = {"by_epoch": False, "interval": iters + 1, "save_last": False}
     recipe = scratch / "recipe.py"
-    recipe.write_text("".join(f"{key} = {value!r}\n" for key, value in with_tuples(config).items()))
+    config = with_tuples(config) | ({} if IS_NEWER else {"workflow": [("train", 1)]})
+    recipe.write_text("".join(f"{key} = {value!r}\n" for key, value in config.items()))
 
     words = [str(recipe), *([] if IS_NEWER else ["--no-validate"])]
     script = [sys.executable, "-c", WITH_OPERATORS, hookline.__path__[0], str(home / "tools/train.py"), *words]
+    ours = [sys.executable, "-m", "hookline", "train", *words]
     sides = {
-        OURS: ([sys.executable, "-m", "hookline", "train", *words], {}),
+        OURS: (ours, {}),
+        "ours, upstream's optimizer": ([*ours, "--cfg-options", "hosted.optimizer=True"], {}),
+        "ours, with our kernels": ([*ours, "--cfg-options", "cpu_kernels=hookline", "channels_last=True"], {}),
         "upstream": (script, {}),
         "upstream, freed memory kept": (script, KEEP_FREED_MEMORY),
     }
     steps: dict[str, list[float]] = {side: [] for side in sides}
     peaks: dict[str, list[float]] = {side: [] for side in sides}
     for _ in range(rounds):
-        for side, (command, variables) in sides.items():
-            with tempfile.TemporaryDirectory(dir=scratch) as folder:
-                run = watch(command, Path(folder), os.environ | variables | {"PYTHONUNBUFFERED": "1"})
-            steps[side].append(1000 * median(run.gaps()[1:]))
+        commands = [
+            (command, Path(tempfile.mkdtemp(dir=scratch)), os.environ | variables | {"PYTHONUNBUFFERED": "1"})
+            for command, variables in sides.values()
+        ]
+        for side, run in zip(sides, watch_in_turns(commands), strict=True):
+            steps[side] += [1000 * gap for gap in run.gaps()[1:]]
             peaks[side].append(run.peak_megabytes)
-    targets = dict.fromkeys(list(sides)[1:], 1.0)
+    targets = dict.fromkeys([side for side in sides if side.startswith("upstream")], 1.0)
     return [
         Comparison(f"{name}, ms a step", steps, targets, is_paired=True),
         Comparison(f"{name}, peak MB", peaks, targets),
@@ -77,8 +88,8 @@ def compare(name: str, scratch: Path, iters: int, rounds: int) -> list[Compariso
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("names", nargs="*", default=list(RECIPES), help=", ".join(RECIPES))
-    parser.add_argument("--iters", type=int, default=12)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--iters", type=int, default=22)
+    parser.add_argument("--rounds", type=int, default=1)
     options = parser.parse_args()
     faults: list[str] = []
     with tempfile.TemporaryDirectory() as scratch:

@@ -2,10 +2,13 @@
 
 import os
 import re
+import signal
 import subprocess
 import sys
 import time
 from collections import deque
+from collections.abc import Generator, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -38,7 +41,8 @@ def resident_megabytes(process: int) -> float:
     return int(Path(f"/proc/{process}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
 
 
-def watch(command: list[str], folder: Path, environment: dict[str, str] | None = None) -> Run:
+def follow(command: list[str], folder: Path, environment: dict[str, str] | None) -> Generator[int, None, Run]:
+    """Yields the process's id at each mark. The time until it is asked for the next does not count."""
     marks = []
     tail: deque[str] = deque(maxlen=30)
     Path("/proc/self/clear_refs").write_text("5")  # Forgets our own peak, which a child would inherit.
@@ -51,11 +55,43 @@ def watch(command: list[str], folder: Path, environment: dict[str, str] | None =
             tail.append(line)
             if found := LOSS.search(line):
                 marks.append(Mark(time.perf_counter() - start, float(found[1]), resident_megabytes(process.pid)))
+                paused = time.perf_counter()
+                try:
+                    yield process.pid
+                except GeneratorExit:
+                    process.kill()
+                    raise
+                start += time.perf_counter() - paused
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode != 0:
         raise RuntimeError(f"{' '.join(command)} ended with {process.returncode}:\n{''.join(tail)}")
     return Run(time.perf_counter() - start, usage.ru_maxrss / 1024, marks)
+
+
+def watch_in_turns(commands: Sequence[tuple[list[str], Path, dict[str, str] | None]]) -> list[Run]:
+    """One runs at a time, from one mark to the next, so a drift in the machine's speed meets them all alike."""
+    runs: dict[int, Run] = {}
+    stopped: dict[int, int] = {}
+    with ExitStack() as stack:
+        followers = [stack.enter_context(closing(follow(*command))) for command in commands]
+        while len(runs) < len(commands):
+            for index in sorted(set(range(len(commands))) - set(runs)):
+                if index in stopped:
+                    os.kill(stopped.pop(index), signal.SIGCONT)
+                try:
+                    process = next(followers[index])
+                except StopIteration as end:
+                    runs[index] = end.value
+                    continue
+                if len(commands) > 1:
+                    os.kill(process, signal.SIGSTOP)
+                    stopped[index] = process
+    return [run for _, run in sorted(runs.items())]
+
+
+def watch(command: list[str], folder: Path, environment: dict[str, str] | None = None) -> Run:
+    return watch_in_turns([(command, folder, environment)])[0]
 
 
 def peak_megabytes(command: list[str], folder: Path) -> float:

@@ -16,12 +16,16 @@ WORKLOADS = {
     "lenet-step": "training.lenet_step",
     "mlp": "training.mlp_iteration",
     "resnet": "training.resnet_step",
+    "resnet50": "training.resnet50_step",
+    "mobilenet": "training.mobilenet_step",
+    "vit": "training.vit_step",
     "amp": "training.amp_steps",
     "update": "update.compare",
     "jpeg": "images.jpeg_pipelines",
     "cityscapes": "masks.cityscapes_pipeline",
     "launch": "training.launch",
     "ddp": "training.ddp_steps",
+    "fsdp-step": "training.fsdp_step",
     "checkpoint": "training.checkpoint_pause",
     "growth": "scaling.growth",
     "endurance": "scaling.endurance",
@@ -29,7 +33,7 @@ WORKLOADS = {
     "python-resnet": "hosted.resnet_step",
     "python-memory": "hosted.endurance",
 }
-EXTRAS = {"fsdp": "scaling.sharding", "image-memory": "images.memory"}
+EXTRAS = {"fsdp": "scaling.sharding", "fsdp-scale": "scaling.large_model", "image-memory": "images.memory"}
 KNOWN = WORKLOADS | EXTRAS
 
 

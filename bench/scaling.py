@@ -74,7 +74,7 @@ def endurance(bench: Bench) -> Iterator[Comparison]:
 
 def sharding(bench: Bench) -> Iterator[Comparison]:
     workloads.write_features(bench, 1024, width=2048, classes=10)
-    wrappers = {"FSDP": {"model_wrapper_cfg": {"type": "MMFullyShardedDataParallel"}}, "DDP": {}}
+    wrappers = {"FSDP": workloads.FSDP, "DDP": {}}
     for saves in True, False:
         recipe = saving_run(workloads.LARGE_MLP, batch=16, steps=6, saves=3)
         recipe = merged(
@@ -90,3 +90,22 @@ def sharding(bench: Bench) -> Iterator[Comparison]:
             yield Comparison(f"{title}: MB above an idle rank", peaks, {"DDP": 1 / share} if saves else {})
             if not saves:
                 yield Comparison("The same: a step, s", {name: run.gaps() for name, run in runs.items()}, {})
+
+
+def large_model(bench: Bench) -> Iterator[Comparison]:
+    """500 M parameters on 4 ranks, from the start to a checkpoint, and from a resume to the next. It needs 20 GB of disk."""
+    width, layers, ranks = 4096, 30, 4
+    workloads.write_features(bench, 256, width, classes=10)
+    model = workloads.LARGE_MLP | {"dims": [width] * (layers + 1) + [10]}
+    block = width * width * 4 / 2**20
+    limit = 1.5 * 4 * layers * block / ranks + block  # The state is weights, gradients and AdamW's two averages.
+    recipe = saving_run(model, batch=8, steps=2, saves=1) | workloads.FSDP
+    first = bench.run(Side(OURS, recipe, ranks=ranks)).peak_megabytes
+    (bench.folder / "work/iter_2.pth").replace(bench.folder / "saved.pth")
+    longer = merged(recipe, {"resume": True, "load_from": "saved.pth", "train_cfg": {"max_iters": 4}})
+    for title, peak in (
+        ("a new run", first),
+        ("a resumed run", bench.run(Side(OURS, longer, ranks=ranks)).peak_megabytes),
+    ):
+        peaks = {OURS: [peak], "the limit": [limit]}
+        yield Comparison(f"500 M parameters on 4 ranks, {title}: the largest rank, MB", peaks, {"the limit": 1})

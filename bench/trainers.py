@@ -23,6 +23,8 @@ SCRIPTS = {
     "hosted and plain": PEER_SCRIPTS.parent / "hosted_turns.py",
 }
 CORES = len(os.sched_getaffinity(0))
+# What the command asks of malloc for itself.
+KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)}
 
 
 @dataclass(frozen=True)
@@ -32,10 +34,12 @@ class Setting:
     threads: int | None = None
     workers: int | None = None
     channels_last: bool = False
+    compiles: bool = False
+    keeps_freed_memory: bool = True
 
     def __str__(self) -> str:
         counts = [f"{name} {count}" for name in ("threads", "workers") if (count := getattr(self, name)) is not None]
-        return ", ".join(counts + ["channels-last"] * self.channels_last)
+        return ", ".join(counts + ["channels-last"] * self.channels_last + ["torch.compile"] * self.compiles)
 
 
 @dataclass(frozen=True)
@@ -90,6 +94,7 @@ class Bench:
                 *torchrun * (side.ranks > 1),
                 *loop,
                 *["--channels-last"] * side.setting.channels_last,
+                *["--compile"] * side.setting.compiles,
             ]
         # In Python, as the peers insist on tuples.
         (self.folder / "exp.py").write_text("".join(f"{key} = {value!r}\n" for key, value in recipe.items()))
@@ -104,6 +109,8 @@ class Bench:
         environment = {name: value for name, value in os.environ.items() if not name.endswith("_NUM_THREADS")}
         if side.setting.threads:
             environment |= dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), str(side.setting.threads))
+        if side.trainer != OURS and side.setting.keeps_freed_memory:
+            environment |= KEEP_FREED_MEMORY
         packages = PACKAGES / ("mmcv" if side.trainer == "mmcv" else "mmengine")
         return environment | {
             "PYTHONPATH": f"{packages}:{PEER_SCRIPTS}:{self.programs.parent / 'python'}",

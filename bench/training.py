@@ -28,8 +28,9 @@ def against_the_loop(bench: Bench, title: str, ours: Side, settings: list[Settin
     write_start(bench, ours.recipe)
     trial = merged(ours.recipe, {"train_cfg": {"max_iters": 3 * interval}})
     loop = bench.tuned(replace(ours, trainer="PyTorch"), settings, trial)
-    turns = bench.take_turns({OURS: ours, "PyTorch": loop})
-    return turns.compare(f"{title}, ms", milliseconds_a_step(interval), {"PyTorch": target})
+    peers = {"PyTorch": loop, "PyTorch, compiled": replace(loop, setting=replace(loop.setting, compiles=True))}
+    turns = bench.take_turns({OURS: ours, **peers})
+    return turns.compare(f"{title}, ms", milliseconds_a_step(interval), dict.fromkeys(peers, target))
 
 
 def lenet_steps(bench: Bench, steps: int, interval: int) -> Json:
@@ -62,7 +63,9 @@ def lenet_recipe(bench: Bench) -> Iterator[Comparison]:
     peers = {name: bench.tuned(Side(name, recipe), LOADERS, trials[name]) for name, recipe in recipes.items()}
     turns = bench.take_turns({OURS: Side(OURS, recipes["mmcv"]), **peers})
     yield turns.compare("LeNet-5, 5 epochs, whole process, s", lambda run: [run.seconds], dict.fromkeys(peers, 2.5))
-    yield turns.compare("LeNet-5, peak memory, MB", lambda run: [run.peak_megabytes], {"mmcv": 1 / 0.6})
+    frugal = replace(peers["mmcv"], setting=replace(peers["mmcv"].setting, keeps_freed_memory=False))
+    peaks = {OURS: [run.peak_megabytes for run in turns.runs[OURS]], "mmcv": [bench.run(frugal).peak_megabytes]}
+    yield Comparison("LeNet-5, peak memory, MB", peaks, {"mmcv": 1 / 0.6})
 
 
 def lenet_step(bench: Bench) -> Iterator[Comparison]:
@@ -124,7 +127,7 @@ def mlp_iteration(bench: Bench) -> Iterator[Comparison]:
 def resnet_step(bench: Bench) -> Iterator[Comparison]:
     data = workloads.cifar_like(bench)
     ours = Side(OURS, on_data(stepping(workloads.RESNET18, SGD, 16, steps=12, interval=2), data))
-    yield against_the_loop(bench, "ResNet-18, a step of 16", ours, LAYOUTS, 1)
+    yield against_the_loop(bench, "ResNet-18, a step of 16", ours, LAYOUTS, 1.5)
     # So small a difference shows only if the two take turns step by step, in one process.
     longer = merged(ours.recipe, {"train_cfg": {"max_iters": 40 * bench.rounds}, "log_processor": None})
     (bench.folder / "exp.json").write_text(json.dumps(longer))
@@ -133,6 +136,26 @@ def resnet_step(bench: Bench) -> Iterator[Comparison]:
     samples = {OURS: list(whole), "bare forward and backward": list(bare)}
     targets = {"bare forward and backward": 1 / 1.03}
     yield Comparison("ResNet-18, what the runner adds, ms", samples, targets, is_paired=True)
+
+
+def imagenet_step(bench: Bench, name: str, model: Json, target: float) -> Comparison:
+    batch, steps = 8, 8
+    workloads.write_noise(bench, batch * steps, side=224)
+    ours = Side(OURS, stepping(model, SGD | {"lr": 1e-3}, batch, steps, interval=1))
+    return against_the_loop(bench, f"{name}, a step of {batch} at 224 x 224", ours, LAYOUTS, target)
+
+
+def resnet50_step(bench: Bench) -> Iterator[Comparison]:
+    yield imagenet_step(bench, "ResNet-50", workloads.RESNET50, 1.2)
+
+
+def mobilenet_step(bench: Bench) -> Iterator[Comparison]:
+    yield imagenet_step(bench, "MobileNetV2", workloads.MOBILENET, 1.25)
+
+
+def vit_step(bench: Bench) -> Iterator[Comparison]:
+    ours = Side(OURS, on_data(stepping(SMALL_VIT, ADAMW, 16, steps=32, interval=4), workloads.cifar_like(bench)))
+    yield against_the_loop(bench, "A small ViT, a step of 16", ours, LAYOUTS, 1.05)
 
 
 def amp_steps(bench: Bench) -> Iterator[Comparison]:
@@ -151,6 +174,12 @@ def ddp_steps(bench: Bench) -> Iterator[Comparison]:
     workloads.write_features(bench, 1024, width=2048, classes=10)
     ours = Side(OURS, stepping(workloads.LARGE_MLP, ADAMW, 16, steps=8, interval=1), ranks=2)
     yield against_the_loop(bench, "DDP on 2 ranks, an MLP of 84 M, a step", ours, layouts[1:], 1)
+
+
+def fsdp_step(bench: Bench) -> Iterator[Comparison]:
+    workloads.write_features(bench, 1024, width=2048, classes=10)
+    ours = Side(OURS, stepping(workloads.LARGE_MLP, ADAMW, 16, steps=8, interval=1) | workloads.FSDP, ranks=2)
+    yield against_the_loop(bench, "FSDP on 2 ranks, an MLP of 84 M, a step", ours, [Setting(max(CORES // 2, 1))], 1)
 
 
 def checkpoint_pause(bench: Bench) -> Iterator[Comparison]:

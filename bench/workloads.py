@@ -23,6 +23,15 @@ RESNET18 = {
     "neck": {"type": "GlobalAveragePooling"},
     "head": {"type": "LinearClsHead", "in_channels": 512, "num_classes": 10},
 }
+RESNET50 = RESNET18 | {
+    "backbone": {"type": "ResNet", "depth": 50},
+    "head": {"type": "LinearClsHead", "in_channels": 2048, "num_classes": 1000},
+}
+MOBILENET = RESNET18 | {
+    "backbone": {"type": "MobileNetV2"},
+    "head": {"type": "LinearClsHead", "in_channels": 1280, "num_classes": 1000},
+}
+FSDP = {"model_wrapper_cfg": {"type": "MMFullyShardedDataParallel"}}
 
 
 def vit(width: int, layers: int, patch: int) -> Json:
@@ -39,6 +48,12 @@ def write_features(bench: Bench, samples: int, width: int, classes: int) -> None
     features = np.random.default_rng(0).standard_normal((samples, width), dtype=np.float32)
     np.save(bench.folder / "x.npy", features)
     np.save(bench.folder / "y.npy", features[:, :classes].argmax(1))
+
+
+def write_noise(bench: Bench, samples: int, side: int) -> None:
+    random = np.random.default_rng(0)
+    np.save(bench.folder / "x.npy", random.standard_normal((samples, 3, side, side), dtype=np.float32))
+    np.save(bench.folder / "y.npy", random.integers(1000, size=samples))
 
 
 def write_fashion(bench: Bench) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
@@ -94,7 +109,12 @@ def on_data(recipe: Json, data: Json) -> Json:
 def write_start(bench: Bench, recipe: Json) -> None:
     """The weights that every side starts from: ours, after a step."""
     saving = {"checkpoint": {"by_epoch": False, "save_optimizer": False}}
-    changes = {"load_from": None, "train_cfg": {"by_epoch": False, "max_iters": 1}, "default_hooks": saving}
+    changes = {
+        "load_from": None,
+        "model_wrapper_cfg": None,
+        "train_cfg": {"by_epoch": False, "max_iters": 1},
+        "default_hooks": saving,
+    }
     bench.run(Side(OURS, recipe | changes))
     (bench.folder / "work/iter_1.pth").replace(bench.folder / "start.pth")
 

@@ -10,12 +10,26 @@ import torch
 from plain_parts import ArrayDataset, build_model
 
 
-def train(recipe: dict[str, Any], amp: bool, layout: torch.memory_format) -> None:
+def shard_by_layer(model: torch.nn.Module, ranks: int) -> None:
+    from torch.distributed.device_mesh import init_device_mesh
+    from torch.distributed.fsdp import fully_shard
+
+    mesh = init_device_mesh("cpu", (ranks,))
+    for layer in [*(module for module in model.modules() if isinstance(module, torch.nn.Linear)), model]:
+        fully_shard(layer, mesh=mesh)
+
+
+def train(recipe: dict[str, Any], amp: bool, layout: torch.memory_format, compiles: bool) -> None:
     rank, ranks = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
     model = build_model(recipe, layout)
     if ranks > 1:
         torch.distributed.init_process_group("gloo")
+    if "model_wrapper_cfg" in recipe:
+        shard_by_layer(model, ranks)
+    elif ranks > 1:
         model = torch.nn.parallel.DistributedDataParallel(model, broadcast_buffers=False, gradient_as_bucket_view=True)
+    if compiles:
+        model.compile()
     options = recipe["optim_wrapper"]["optimizer"]
     optimizer = getattr(torch.optim, options.pop("type"))(model.parameters(), fused=True, **options)
     scaler = torch.amp.GradScaler("cpu", enabled=amp)
@@ -49,6 +63,7 @@ if __name__ == "__main__":
     parser.add_argument("recipe", type=Path)
     parser.add_argument("--amp", action="store_true")
     parser.add_argument("--channels-last", action="store_true")
+    parser.add_argument("--compile", action="store_true")
     flags = parser.parse_args()
     layout = torch.channels_last if flags.channels_last else torch.contiguous_format
-    train(json.loads(flags.recipe.read_text()), flags.amp, layout)
+    train(json.loads(flags.recipe.read_text()), flags.amp, layout, flags.compile)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 import runs
+import torch
 from generated_data import replace
 from runs import hookline, largest_difference, log_lines, weights_in
 from small_recipes import IS_NEWER, small_recipe, write_recipe
@@ -180,3 +181,12 @@ def test_what_a_hook_sets_up_is_of_the_new_run_and_what_it_counts_is_resumed(dat
     hookline("train", recipe, "--work-dir", "whole")
     hookline("train", recipe, "--work-dir", "resumed", "--resume-from", "whole/epoch_1.pth")
     assert Path("resumed/seen.json").read_text() == Path("whole/seen.json").read_text()
+
+
+def test_a_hook_saves_a_checkpoint_with_its_own_meta(data):
+    body = """
+    def after_train_epoch(self, runner):
+        runner.save_checkpoint(runner.work_dir, "mine.pth", meta={"note": "kept"})
+"""
+    hookline("train", with_hook(plain_recipe(data), body), "--work-dir", "work")
+    assert torch.load("work/mine.pth", weights_only=True)["meta"]["note"] == "kept"

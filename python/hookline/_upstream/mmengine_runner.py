@@ -112,6 +112,7 @@ class MmengineRunner(RunnerView):
         from mmengine.logging import MessageHub, MMLogger
         from mmengine.registry import DefaultScope
 
+        self._next_meta: dict[str, Any] = {}
         # The newest instance of each is the current one.
         self._name = f"hookline_{uuid.uuid4().hex}"
         super().__init__(generation, Hook, MMLogger.get_instance(self._name))
@@ -184,8 +185,20 @@ class MmengineRunner(RunnerView):
         return visualizer
 
     def save_checkpoint(
-        self, out_dir: str, filename: str, file_client_args: Any = None, save_optimizer: bool = True, **_others: Any
+        self,
+        out_dir: str,
+        filename: str,
+        file_client_args: Any = None,
+        save_optimizer: bool = True,
+        save_param_scheduler: bool = True,
+        meta: dict[str, Any] | None = None,
+        by_epoch: bool = True,
+        backend_args: Any = None,
     ) -> None:
+        """The schedule's state and the counters are the engine's, which a resume needs whatever these ask."""
+        if file_client_args or backend_args:
+            raise Error("save_checkpoint writes local files only; remove its backend_args or file_client_args")
+        self._next_meta.update(meta or {})
         self._request_checkpoint(out_dir, filename, save_optimizer, False)
 
     def _log_for_hook(self, key: str, value: Any, *arguments: Any, **keywords: Any) -> None:
@@ -216,6 +229,9 @@ class MmengineRunner(RunnerView):
             hub.update_info_dict({"loop_stage": "train", "max_epochs": self.max_epochs, "max_iters": self.max_iters})
         if event in ("before_run", "before_train_epoch", "before_train_iter"):
             hub.update_info_dict({"epoch": self.epoch, "iter": self.iter})
+        if event == "before_save_checkpoint":
+            runner.checkpoint["meta"].update(saveable(self._next_meta) | runner.checkpoint["meta"])
+            self._next_meta = {}
         if not self._reads_scalars:
             return
         if event == "before_train_iter":
