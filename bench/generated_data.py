@@ -13,6 +13,7 @@ Json = dict[str, Any]
 
 IS_NEWER = importlib.util.find_spec("mmengine") is not None
 CLASSES = ("red", "green")
+TRAIN_IMAGES = 8
 
 
 def write_data(folder: Path, sides: tuple[int, int] = (64, 80), val_images: int = 5) -> None:
@@ -20,7 +21,7 @@ def write_data(folder: Path, sides: tuple[int, int] = (64, 80), val_images: int 
     chance = np.random.default_rng(0)
     for name in "images", "masks", "binary_masks":
         (folder / name).mkdir(parents=True)
-    for split, count in ("train", 8), ("val", val_images):
+    for split, count in ("train", TRAIN_IMAGES), ("val", val_images):
         images: list[Json] = []
         boxes: list[Json] = []
         for index in range(count):

@@ -15,7 +15,7 @@ import tempfile
 from pathlib import Path
 
 from comparison import OURS, Comparison
-from generated_data import IS_NEWER, Json, write_data
+from generated_data import IS_NEWER, TRAIN_IMAGES, Json, write_data
 from hosted_recipes import SIDES, shortened
 from measure import watch_in_turns
 from trainers import KEEP_FREED_MEMORY
@@ -76,7 +76,10 @@ def compare(name: str, scratch: Path, iters: int, rounds: int) -> list[Compariso
             for command, variables in sides.values()
         ]
         for side, run in zip(sides, watch_in_turns(commands), strict=True):
-            steps[side] += [1000 * gap for gap in run.gaps()[1:]]
+            # Upstream sleeps for two seconds before an epoch, and its batches have two images.
+            steps[side] += [
+                1000 * gap for done, gap in enumerate(run.gaps(), 1) if done > 1 and 2 * done % TRAIN_IMAGES
+            ]
             peaks[side].append(run.peak_megabytes)
     targets = dict.fromkeys([side for side in sides if side.startswith("upstream")], 1.0)
     return [
@@ -88,7 +91,7 @@ def compare(name: str, scratch: Path, iters: int, rounds: int) -> list[Compariso
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("names", nargs="*", default=list(RECIPES), help=", ".join(RECIPES))
-    parser.add_argument("--iters", type=int, default=22)
+    parser.add_argument("--iters", type=int, default=16)
     parser.add_argument("--rounds", type=int, default=1)
     options = parser.parse_args()
     faults: list[str] = []

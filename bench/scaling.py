@@ -93,7 +93,7 @@ def sharding(bench: Bench) -> Iterator[Comparison]:
 
 
 def large_model(bench: Bench) -> Iterator[Comparison]:
-    """500 M parameters on 4 ranks, from the start to a checkpoint, and from a resume to the next. It needs 20 GB of disk."""
+    """500 M parameters on 4 ranks, from the start to a checkpoint, and from a resume to the next."""
     width, layers, ranks = 4096, 30, 4
     workloads.write_features(bench, 256, width, classes=10)
     model = workloads.LARGE_MLP | {"dims": [width] * (layers + 1) + [10]}

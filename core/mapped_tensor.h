@@ -26,6 +26,6 @@ HOOKLINE_API bool is_mapped(const at::Tensor& tensor);
 
 /// Leaves the pages of a mapped tensor to the file, from which they come back when read. It does nothing to any other
 /// tensor, nor to a copy-on-write one that an operator has written to.
-void drop_pages(const at::Tensor& tensor);
+HOOKLINE_API void drop_pages(const at::Tensor& tensor);
 
 }  // namespace hookline

@@ -19,6 +19,25 @@ namespace fs = std::filesystem;
 
 at::Tensor allocate(uint64_t bytes) { return at::empty({static_cast<int64_t>(bytes)}, at::kByte); }
 
+/// libzip does not tell where an entry lies, and LibTorch's reader does.
+struct RecordMapper {
+  /// Undefined where it has to be read after all.
+  at::Tensor map(const std::string& record, int64_t bytes) {
+    int64_t offset = 0;
+    try {
+      if (!reader) reader.emplace(file.string());
+      offset = static_cast<int64_t>(reader->getRecordOffset(record));
+    } catch (const std::exception&) {
+      return {};  // It insists on records that we do not need.
+    }
+    // A file that was zipped again may have it where no number can be.
+    return offset % alignof(std::max_align_t) == 0 ? map_file_range(file, offset, bytes) : at::Tensor();
+  }
+
+  const fs::path& file;
+  std::optional<caffe2::serialize::PyTorchStreamReader> reader = {};
+};
+
 Value read_zip_format(const fs::path& file, Tensors tensors) {
   constexpr std::string_view kPickle = "data.pkl";
   const ZipReader zip(file);
@@ -35,21 +54,18 @@ Value read_zip_format(const fs::path& file, Tensors tensors) {
   }
   if (zip.size_of(*pickled) > uint64_t{1} << 30U) throw Error("its pickle is larger than the limit of 1 GiB");
   std::map<std::string, at::Tensor> storages;
-  std::optional<caffe2::serialize::PyTorchStreamReader> offsets;
+  RecordMapper mapper{file};
   return unpickle(zip.read(*pickled), [&](const StorageRef& ref) {
     at::Tensor& storage = storages[ref.key];
     if (tensors != Tensors::skip && !storage.defined()) {
       const std::string name = folder + "data/" + ref.key;
       if (zip.size_of(name) != ref.bytes) throw Error(concat("damaged: ", in_quotes(name), " has the wrong size"));
-      if (tensors == Tensors::map && ref.bytes >= kLeastMappedBytes && zip.is_stored(name)) {
-        // libzip does not tell where an entry lies. A file that was zipped again may have it where no float can be.
-        if (!offsets) offsets.emplace(file.string());
-        if (const auto offset = static_cast<int64_t>(offsets->getRecordOffset("data/" + ref.key)); offset % 16 == 0) {
-          storage = map_file_range(file, offset, static_cast<int64_t>(ref.bytes));
-          zip.verify(name, storage.const_data_ptr());
-          drop_pages(storage);
-          return storage;
-        }
+      if (tensors == Tensors::map && ref.bytes >= kLeastMappedBytes && zip.is_stored(name))
+        storage = mapper.map("data/" + ref.key, static_cast<int64_t>(ref.bytes));
+      if (storage.defined()) {
+        zip.verify(name, storage.const_data_ptr());
+        drop_pages(storage);
+        return storage;
       }
       storage = allocate(ref.bytes);
       zip.read_into(name, storage.data_ptr());

@@ -42,7 +42,8 @@ at::Tensor view_of(const at::Tensor& storage, c10::ScalarType type, int64_t offs
     room = fits ? room - steps[i] * (shape[i] - 1) : -1;
   }
   if (room < 0) throw Error("damaged: a tensor reaches outside its storage");
-  return at::empty({0}, storage.options().dtype(type)).set_(storage.storage(), offset, shape, steps);
+  // With a new version counter, by which `drop_pages` knows that nothing has written to it.
+  return at::empty({0}, storage.options().dtype(type)).set_(storage.storage(), offset, shape, steps).variable_data();
 }
 
 class Decoder {

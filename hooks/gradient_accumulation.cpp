@@ -19,6 +19,31 @@ at::Tensor gather_on_device(const World& world, const at::Tensor& row) {
   return rows;
 }
 
+/// Of which parameters are frozen, in few enough bits for a double.
+double digest_of_frozen(ParameterTable& parameters) {
+  size_t digest = 0;
+  for (const Parameter& parameter : parameters) {
+    if (!parameter.value.requires_grad()) digest = c10::hash_combine(digest, parameter.index + 1);
+  }
+  return static_cast<double>(digest % (size_t{1} << 52U));
+}
+
+/// The ranks' reductions would differ in size, for which Gloo aborts the process and NCCL hangs.
+[[noreturn]] void refuse_different_frozen(Runner& runner) {
+  std::vector<double> own;
+  for (const Parameter& parameter : runner.parameters()) own.push_back(parameter.value.requires_grad() ? 1 : 0);
+  const std::vector<std::vector<double>> ranks = runner.world().all_gather(own);
+  std::vector<std::string> names;
+  for (const Parameter& parameter : runner.parameters()) {
+    const size_t i = parameter.index;
+    if (std::ranges::any_of(ranks, [&](const auto& other) { return other[i] != own[i]; }))
+      names.push_back(parameter.name);
+  }
+  throw Error(
+      concat("some ranks have frozen ", join(names, ", ", 4),
+             ", and others have not; change requires_grad on all ranks alike, by a value that they have reduced"));
+}
+
 }  // namespace
 
 JointBatch JointBatch::of(Runner& runner, const at::Tensor& largest_statistic) {
@@ -28,8 +53,10 @@ JointBatch JointBatch::of(Runner& runner, const at::Tensor& largest_statistic) {
   std::vector own{outputs.has_graph ? 1.0 : 0.0, own_weight};
   if (runner.device().is_cpu())
     own.insert(own.end(), {runner.loss(), largest_statistic.defined() ? largest_statistic.item<double>() : 0});
+  own.push_back(runner.world_size() > 1 ? digest_of_frozen(runner.parameters()) : 0);
   batch.reports = runner.world().all_gather(own);
   for (const std::vector<double>& report : batch.reports) {
+    if (report.back() != own.back()) refuse_different_frozen(runner);
     const auto [has_graph, weight] = std::pair(report[0] != 0, report[1]);
     batch.has_graph = batch.has_graph || has_graph;
     batch.has_unweighted = batch.has_unweighted || (has_graph && weight == kNoWeight);

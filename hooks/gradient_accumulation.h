@@ -24,9 +24,10 @@ struct JointBatch {
   /// On a GPU, this waits for the forward pass.
   JointLoss read() const;
 
-  /// From each rank: whether its loss has a graph, its weight, and on a CPU its loss and its largest statistic.
+  /// From each rank: whether its loss has a graph, its weight, on a CPU its loss and its largest statistic, and a
+  /// digest of what it has frozen.
   std::vector<std::vector<double>> reports;
-  /// On a GPU: the last two of those, and whether all the losses are finite, and all the statistics.
+  /// On a GPU: the losses and the statistics, and whether all the losses are finite, and all the statistics.
   std::optional<Download> from_device;
   at::Tensor are_finite;
 

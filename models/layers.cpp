@@ -19,7 +19,8 @@ namespace {
 namespace nn = torch::nn;
 
 template <class Module>
-Layer add_module(nn::Module& owner, const std::string& name, std::shared_ptr<Module> module, bool is_trained = true) {
+Layer add_module(nn::Module& owner, const std::string& name, const std::shared_ptr<Module>& module,
+                 bool is_trained = true) {
   for (at::Tensor& parameter : module->parameters()) parameter.set_requires_grad(is_trained);
   owner.register_module(name, module);
   if constexpr (std::is_same_v<Module, nn::BatchNorm2dImpl>) {
@@ -90,7 +91,7 @@ std::string Norm::name(std::string_view number) const {
 }
 
 Layer Norm::add_to(nn::Module& owner, const std::string& child, int64_t channels) const {
-  const auto add = [&](auto module) { return add_module(owner, child, std::move(module), is_trained); };
+  const auto add = [&](const auto& module) { return add_module(owner, child, module, is_trained); };
   if (type == "LN")
     return add(
         std::make_shared<nn::LayerNormImpl>(nn::LayerNormOptions({channels}).eps(eps).elementwise_affine(is_affine)));

@@ -50,6 +50,24 @@ with zipfile.ZipFile("zip.pth") as stored, zipfile.ZipFile("deflated.pth", "w", 
   EXPECT_THAT(failure_of([] { read_pth("zip.pth", Tensors::map); }), Mentions("zip.pth", "checksum"));
 }
 
+TEST_F(Pth, NoFlippedBitAroundAMappedTensorGoesUnnoticed) {
+  const at::Tensor large = at::arange(kLeastMappedBytes / 4, at::kFloat);
+  write_pth("whole.pth", Dict{{"large", large}});
+  const std::string whole = read_file("whole.pth");
+  int refused = 0;
+  for (size_t position = 0; position < whole.size(); position += position == 500 ? kLeastMappedBytes - 500 : 1) {
+    std::string bytes = whole;
+    bytes[position] = static_cast<char>(bytes[position] ^ 1U << position % 8);
+    write_file("flipped.pth", bytes);
+    try {
+      EXPECT_TRUE(read_pth("flipped.pth", Tensors::map).at("large").tensor().equal(large)) << position;
+    } catch (const Error&) {
+      ++refused;
+    }
+  }
+  EXPECT_GT(refused, 100);
+}
+
 TEST_F(Pth, CarriesTensorsFromPyTorchAndBackInEveryFormat) {
   ASSERT_TRUE(python_succeeds(std::string(kMakeTensors) + R"(
 import collections, zipfile, safetensors.torch

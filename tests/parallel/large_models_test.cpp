@@ -71,6 +71,19 @@ TEST(DiskOffload, BuildsTheSameModelWithLittleOfItInMemory) {
   EXPECT_TRUE(std::ranges::equal(on_disk, build()->parameters(), &at::Tensor::equal));
 }
 
+using MappedCheckpoint = Scratch;
+
+TEST_F(MappedCheckpoint, LeavesMemoryOnceReadUnlessItWasChanged) {
+  write_pth("large.pth", Dict{{"large", at::ones({16 << 20})}});
+  const at::Tensor large = read_pth("large.pth", Tensors::map).at("large").tensor();
+  EXPECT_EQ(large.min().item<float>(), 1);
+  const int64_t before = resident_megabytes();
+  drop_pages(large);
+  EXPECT_GE(before - resident_megabytes(), 60);
+  drop_pages(large.mul_(2));
+  EXPECT_EQ(large.min().item<float>(), 2);
+}
+
 using JobOfALargeModel = OnEachDevice;
 ON_EACH_DEVICE(JobOfALargeModel);
 

@@ -172,6 +172,7 @@ def test_a_unet_gives_predicts_masks(test_cfg):
     )
     said = run("export", "exp.json", "run/latest.pth", "-o", "model.onnx")
     assert ("N x 3 x H x W" if test_cfg["mode"] == "whole" else "N x 3 x 32 x 48") in said
+    assert ("holds for one size only" in said) == (test_cfg["mode"] == "slide")
     run("predict", "exp.json", "run/latest.pth", "datasets/segments/images/val", python=False)
     images = np.stack([np.array(Image.open(f"datasets/segments/images/val/{index}.png")) for index in range(4)])
     masks = np.stack([np.array(Image.open(f"predictions/pred_masks/{index}.png")) for index in range(4)])

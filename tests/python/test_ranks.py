@@ -31,3 +31,22 @@ def test_a_script_starts_its_ranks(way):
     Path("train.py").write_text(f"from support import *\n{SCRIPTS[way]}\n")
     run_python(*TORCHRUN * way.startswith("torchrun"), "train.py")
     assert_close("w/latest.pth", plain_loop(seeded(Net), points(32, 8)))
+
+
+@pytest.mark.parametrize("keywords", ["", "model_wrapper_cfg={'type': 'MMFullyShardedDataParallel'}"])
+def test_ranks_that_freeze_different_parameters_are_told_which(keywords):
+    script = f"""
+from support import *
+hookline.launch(2)
+
+class Freeze(hookline.Hook):
+    def before_train_iter(self, runner):
+        runner.model.head.bias.requires_grad_(runner.rank == 0 or runner.iter < 2)
+
+runner = make_runner(Net(), {keywords})
+runner.register_hook(Freeze())
+runner.run(points(32))
+"""
+    Path("train.py").write_text(script)
+    assert "some ranks have frozen head.bias, and others have not" in run_python("train.py", status=1)
+    assert Path("w/iter_2.pth").exists()

@@ -190,3 +190,9 @@ def test_a_hook_saves_a_checkpoint_with_its_own_meta(data):
 """
     hookline("train", with_hook(plain_recipe(data), body), "--work-dir", "work")
     assert torch.load("work/mine.pth", weights_only=True)["meta"]["note"] == "kept"
+
+
+def test_check_does_not_credit_the_users_hook_to_the_toolbox(data):
+    said = hookline("check", "--json", with_hook(plain_recipe(data), " pass"))
+    report = json.loads(next(line for line in said.splitlines() if line.startswith("{")))
+    assert [each["source"] for each in report["components"] if each["type"] == "Mine"] == ["Python"]

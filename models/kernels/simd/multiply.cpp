@@ -11,7 +11,7 @@ constexpr int64_t kBlockColumns = 256;
 /// Enough to make up for packing the panels.
 constexpr int64_t kBlockRows = 768;
 /// So many rows of a transposed left matrix are packed at a time.
-constexpr int64_t kPackedRows = 16 * kPanelRows;
+constexpr int64_t kPackedRows = int64_t{16} * kPanelRows;
 
 Matrix from_corner(const Matrix& matrix, int64_t row, int64_t column) {
   return {matrix.data + row * matrix.row_stride + column * matrix.column_stride, matrix.row_stride,

@@ -177,6 +177,8 @@ def substitute(generation: Generation) -> Substitution:
     }
     result.follows_toolbox = generation.hosts("model") and generation.toolbox is not None
     for unit in generation.units:
-        source = generation.package if unit.reasons else "Python" if is_registered_with_us(unit) else "built in"
+        factory = generation.find(unit.kind, unit.type) if unit.reasons and unit.kind in ("hook", "model") else None
+        is_own = is_the_users(factory) if factory else not unit.reasons and is_registered_with_us(unit)
+        source = "Python" if is_own else generation.package if unit.reasons else "built in"
         result.components.append(Component(key=unit.key, type=unit.type, source=source, reasons=unit.reasons))
     return result
