@@ -61,8 +61,10 @@ struct FusedBatchNorm : torch::autograd::Function<FusedBatchNorm> {
     // Without an activation, a later layer may overwrite the output.
     context->save_for_backward(
         {input, weight, table, call.activation != simd::Activation::none ? output : at::Tensor()});
-    context->saved_data["options"] =
-        std::tuple(static_cast<int64_t>(call.activation), residual.has_value(), call.is_training, call.eps);
+    context->saved_data = {{"activation", static_cast<int64_t>(call.activation)},
+                           {"has_residual", residual.has_value()},
+                           {"is_training", call.is_training},
+                           {"eps", call.eps}};
     return output;
   }
 
@@ -70,16 +72,17 @@ struct FusedBatchNorm : torch::autograd::Function<FusedBatchNorm> {
                                                  const torch::autograd::variable_list& incoming) {
     const torch::autograd::variable_list saved = context->get_saved_variables();
     const auto& [input, weight, table, output] = std::tie(saved[0], saved[1], saved[2], saved[3]);
-    const auto [number, has_residual, is_training, eps] =
-        context->saved_data["options"].to<std::tuple<int64_t, bool, bool, double>>();
-    const auto activation = static_cast<simd::Activation>(number);
+    const auto& options = context->saved_data;
+    const auto activation = static_cast<simd::Activation>(options.at("activation").toInt());
+    const bool has_residual = options.at("has_residual").toBool();
+    const bool is_training = options.at("is_training").toBool();
     torch::autograd::variable_list gradients(5);
     if (c10::GradMode::is_enabled() || !suits_simd_kernels({incoming.data()})) {  // As for a second derivative.
       const double top = activation == simd::Activation::relu6 ? 6 : INFINITY;
       const at::Tensor inner = output.defined() ? at::hardtanh_backward(incoming[0], output, 0, top) : incoming[0];
       std::tie(gradients[0], gradients[1], gradients[2]) =
           at::native_batch_norm_backward(inner, input, weight, table[kMean], table[kVariance], table[kMean],
-                                         table[kInvstd], is_training, eps, {true, true, true});
+                                         table[kInvstd], is_training, options.at("eps").toDouble(), {true, true, true});
       if (has_residual) gradients[3] = inner;
       return gradients;
     }

@@ -40,8 +40,11 @@ struct Convolve : torch::autograd::Function<Convolve> {
                             const at::Tensor& weight, const std::optional<at::Tensor>& bias,
                             const ConvGeometry& geometry) {
     context->save_for_backward({input, weight});
-    context->saved_data["geometry"] =
-        std::tuple(geometry.stride, geometry.padding, geometry.dilation, geometry.groups, bias.has_value());
+    context->saved_data = {{"stride", geometry.stride},
+                           {"padding", geometry.padding},
+                           {"dilation", geometry.dilation},
+                           {"groups", geometry.groups},
+                           {"has_bias", bias.has_value()}};
     const simd::Convolution shape = shape_of(input, weight, geometry);
     const at::Tensor output = at::empty({shape.images, shape.outputs, shape.height.output, shape.width.output},
                                         input.options(), kChannelsLast);
@@ -56,14 +59,12 @@ struct Convolve : torch::autograd::Function<Convolve> {
     const torch::autograd::variable_list saved = context->get_saved_variables();
     const at::Tensor& input = saved[0];
     const at::Tensor& weight = saved[1];
-    ConvGeometry geometry;
-    bool has_bias = false;
-    auto& [stride, padding, dilation, groups] = geometry;
-    using Pair = std::array<int64_t, 2>;
-    std::tie(stride, padding, dilation, groups, has_bias) =
-        context->saved_data["geometry"].to<std::tuple<Pair, Pair, Pair, int64_t, bool>>();
+    const auto& options = context->saved_data;
+    const auto pair = [&](const char* name) { return options.at(name).to<std::array<int64_t, 2>>(); };
+    const ConvGeometry geometry{pair("stride"), pair("padding"), pair("dilation"), options.at("groups").toInt()};
+    const auto& [stride, padding, dilation, groups] = geometry;
     const std::array wanted{context->needs_input_grad(0), context->needs_input_grad(1),
-                            has_bias && context->needs_input_grad(2)};
+                            options.at("has_bias").toBool() && context->needs_input_grad(2)};
     torch::autograd::variable_list gradients(4);
     if (c10::GradMode::is_enabled() || !suits_simd_kernels({incoming.data()})) {  // As for a second derivative.
       std::tie(gradients[0], gradients[1], gradients[2]) =

@@ -190,7 +190,7 @@ Builder<Dataset> read_target_table(const Config& config, const Registries& regis
 
 void add_target_tables(Registry<Dataset>& registry) {
   for (const auto& [name, reader] :
-       {std::pair{"MultiLabelDataset", read_multi_labels}, {"RegressionDataset", read_regression_targets}})
+       {std::pair{"MultiLabelDataset", &read_multi_labels}, {"RegressionDataset", &read_regression_targets}})
     registry.add(name, [read = reader](const Config& config, const Registries& all) {
       return read_target_table(config, all, read);
     });
