@@ -186,12 +186,13 @@ void winograd_weight_gradient(const Convolution& shape, const float* output_grad
   constexpr int64_t kSliceOutputs = 128;
   constexpr int64_t kSummedTiles = 128;
   constexpr int64_t kTasks = 16;
+  constexpr int64_t kFloatsOfParts = 1 << 23;
   const Tiling tiling(shape);
   const Split tiles = Split::by(tiling.count, kSummedTiles);
   const int64_t slices = ceil_div(shape.outputs, kSliceOutputs);
-  const Split parts = Split::into(tiles.count(), ceil_div(kTasks, slices));
-  const Split outputs = Split::into(shape.outputs, std::max(slices, thread_count() / parts.count()), kLanes);
   const int64_t size = shape.outputs * kTaps * shape.inputs;
+  const Split parts = Split::into(tiles.count(), std::min(ceil_div(kTasks, slices), ceil_div(kFloatsOfParts, size)));
+  const Split outputs = Split::into(shape.outputs, std::max(slices, thread_count() / parts.count()), kLanes);
   const int64_t zero_count = round_up(std::max(outputs.size, kPanelWidth), kCacheLine);
   float* zeros = scratch(Scratch::shared, zero_count + (parts.count() > 1 ? parts.count() * size : 0));
   __builtin_memset(zeros, 0, zero_count * sizeof(float));
