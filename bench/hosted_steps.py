@@ -51,9 +51,10 @@ def compare(name: str, scratch: Path, iters: int, rounds: int) -> list[Compariso
     if IS_NEWER:
         config |= dict.fromkeys(("val_cfg", "val_dataloader", "val_evaluator"))
         config["train_dataloader"]["persistent_workers"] = False  # MMPreTrain would default to true.
-    elif toolbox == "mmseg":  # Its script needs a checkpoint_config, and has that default too.
+    elif toolbox != "mmdet":  # These two have that default too, and MMSegmentation's script needs a checkpoint_config.
         config["data"]["persistent_workers"] = False
         config["checkpoint_config"] = {"by_epoch": False, "interval": iters + 1, "save_last": False}
+    config.pop("total_epochs", None)  # MMDetection's script would compare it with the runner's.
     recipe = scratch / "recipe.py"
     config = with_tuples(config) | ({} if IS_NEWER else {"workflow": [("train", 1)]})
     recipe.write_text("".join(f"{key} = {value!r}\n" for key, value in config.items()))
