@@ -1,7 +1,7 @@
 """Exports models, trains each for 5 steps here and in Python from the same weights and batches, and compares them.
 
-It exits 0 only if the losses and the weights agree to 1e-4 on LibTorch's kernels, and the first loss does on ours, whose
-other rounding the later steps amplify. Times and memory are reported beside them, and are from ours.
+It exits 0 only if the losses and the weights agree to 1e-4 on LibTorch's kernels, and the first loss does on ours,
+whose other rounding the later steps amplify. Times and memory are reported beside them, and are from ours.
 """
 
 import argparse
