@@ -50,3 +50,27 @@ runner.run(points(32))
     Path("train.py").write_text(script)
     assert "some ranks have frozen head.bias, and others have not" in run_python("train.py", status=1)
     assert Path("w/iter_2.pth").exists()
+
+
+@pytest.mark.parametrize("keywords", ["", "model_wrapper_cfg={'type': 'MMFullyShardedDataParallel'}"])
+def test_ranks_of_one_host_exchange_a_larger_models_tensors_in_shared_memory(keywords):
+    script = f"""
+from support import *
+hookline.launch(2)
+
+class Look(hookline.Hook):
+    def after_train_epoch(self, runner):
+        # A mapping has resident pages only once they were used.
+        mapping = Path("/proc/self/smaps").read_text().split("/dev/shm/hookline_")[1]
+        assert int(mapping.split("Rss:")[1].split()[0]) > 1000
+        Path(f"seen_{{runner.rank}}").touch()
+
+model = Net()
+model.head = nn.Sequential(nn.Linear(8, 700), nn.Linear(700, 700), nn.Linear(700, 3))
+runner = make_runner(model, {keywords})
+runner.register_hook(Look())
+runner.run(points(8))
+"""
+    Path("train.py").write_text(script)
+    run_python("train.py")
+    assert len(list(Path().glob("seen_*"))) == 2
