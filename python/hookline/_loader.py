@@ -15,7 +15,7 @@ from hookline import _C
 from hookline._order import Draw, SamplerOrder
 from hookline._passes import seed_of_pass
 from hookline._values import GENERATORS
-from hookline._workers import WorkerInit, shut_down
+from hookline._workers import WorkerInit, raise_if_a_worker_died, shut_down, start_workers
 
 # A batch, its number of samples if that is known, and whether it is all padding.
 Loaded = tuple[Any, int | None, bool]
@@ -143,10 +143,11 @@ class MapLoader:
         if isinstance(self.order, SamplerOrder):  # A hook may have replaced it.
             self._fetcher.collate_fn = self.order.loader.collate_fn
         self._generator.manual_seed(hash((tasks.seed, epoch)))
-        self._iterator = iter(tasks if self._workers is None else self._workers)
+        self._iterator = iter(tasks) if self._workers is None else start_workers(self._workers)
 
     def next(self) -> Loaded:
         if self._workers is not None:
+            raise_if_a_worker_died()
             batch, samples, is_padding = next(self._iterator)
         else:
             state = _C.get_random_state()

@@ -11,7 +11,7 @@ from hookline._attributes import checksum
 from hookline._batches import fields_of
 from hookline._loader import Loaded
 from hookline._passes import draw_base_seed, keeping_random_state, length_of, of_all_ranks, seed_of_pass, set_epoch
-from hookline._workers import WorkerInit, options_of, shut_down
+from hookline._workers import WorkerInit, options_of, raise_if_a_worker_died, shut_down, start_workers
 from hookline.errors import ConfigError, Error
 
 # Each worker ends on a short batch of its own, so len() may be off by as many. Below this length that matters.
@@ -110,10 +110,11 @@ class StreamLoader:
         with keeping_random_state():
             _C.seed_sample(self._seed, self._epoch, 0)
             set_epoch(self._source, self._epoch)
-            self._iterator = iter(self._source)
+            self._iterator = start_workers(self._source)
             self._random_state = _C.get_random_state()
 
     def _read(self) -> Any:
+        raise_if_a_worker_died()
         with keeping_random_state():
             _C.set_random_state(self._random_state)
             batch = next(self._iterator, _END)

@@ -69,6 +69,10 @@ class Saboteur:
                 reach("optimizer")
                 super().step()
 
+            def state_dict(self):
+                reach("state_dict")
+                return super().state_dict()
+
         class Metric(hookline.Metric):
             def process(self, batch, predictions):
                 reach("process")
@@ -92,7 +96,9 @@ class Saboteur:
         self.model.head.register_forward_hook(lambda *_: reach("forward"))
         self.model.head.weight.register_hook(lambda _: reach("backward"))
         keywords |= {"optimizer": {"type": Optimizer, **SGD}, "log_config": {"interval": 1, "hooks": [Logger()]}}
-        runner = make_runner(self.model, max_epochs=3, metrics=Metric(), checkpoint_config={"interval": 3}, **keywords)
+        runner = make_runner(
+            self.model, max_epochs=3, metrics=Metric(), **{"checkpoint_config": {"interval": 3}} | keywords
+        )
         runner.on("before_train_iter", arm)
         for event in _C.EVENTS:
             runner.on(event, lambda _, event=event: reach(event))
@@ -132,6 +138,24 @@ def test_a_killed_worker_ends_the_run_after_saving():
     with pytest.raises((RuntimeError, ConnectionError, EOFError)) as raised:
         Saboteur("dataset", lambda: os.kill(os.getpid(), signal.SIGKILL), workers=2).run()
     assert raised.type is not RuntimeError or "worker" in str(raised.value)
+    assert not multiprocessing.active_children()
+    assert_close(Saboteur().run(resume=True), Saboteur().run(work_dir="straight"), 0)
+
+
+@pytest.mark.parametrize("place", ["backward", "optimizer", "state_dict", "after_optimizer_step", "logger"])
+def test_a_workers_death_interrupts_no_step_and_no_save(place):
+    done = []
+
+    def kill_a_worker():
+        worker = multiprocessing.active_children()[0].pid
+        os.kill(worker, signal.SIGKILL)
+        os.waitid(os.P_PID, worker, os.WEXITED | os.WNOWAIT)
+        signal.raise_signal(signal.SIGCHLD)  # Another thread may have the real one, and be late with it.
+        done.append(place)
+
+    with pytest.raises(RuntimeError, match="worker .* is killed by signal"):
+        Saboteur(place, kill_a_worker, workers=2).run(checkpoint_config={"interval": 10, "by_epoch": False})
+    assert done == [place]
     assert not multiprocessing.active_children()
     assert_close(Saboteur().run(resume=True), Saboteur().run(work_dir="straight"), 0)
 
