@@ -8,7 +8,7 @@ import sys
 import time
 from collections import deque
 from collections.abc import Generator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -59,7 +59,7 @@ def follow(command: list[str], folder: Path, environment: dict[str, str] | None)
                 try:
                     yield process.pid
                 except GeneratorExit:
-                    process.kill()
+                    signal_tree(process.pid, signal.SIGKILL)
                     raise
                 start += time.perf_counter() - paused
         _, status, usage = os.wait4(process.pid, 0)
@@ -67,6 +67,16 @@ def follow(command: list[str], folder: Path, environment: dict[str, str] | None)
     if process.returncode != 0:
         raise RuntimeError(f"{' '.join(command)} ended with {process.returncode}:\n{''.join(tail)}")
     return Run(time.perf_counter() - start, usage.ru_maxrss / 1024, marks)
+
+
+def signal_tree(process: int, number: int) -> None:
+    """Ranks and workers may be in process groups of their own."""
+    with suppress(FileNotFoundError, ProcessLookupError):
+        os.kill(process, number)
+        for thread in Path(f"/proc/{process}/task").iterdir():
+            with suppress(FileNotFoundError, ProcessLookupError):
+                for child in (thread / "children").read_text().split():
+                    signal_tree(int(child), number)
 
 
 def watch_in_turns(commands: Sequence[tuple[list[str], Path, dict[str, str] | None]]) -> list[Run]:
@@ -78,14 +88,14 @@ def watch_in_turns(commands: Sequence[tuple[list[str], Path, dict[str, str] | No
         while len(runs) < len(commands):
             for index in sorted(set(range(len(commands))) - set(runs)):
                 if index in stopped:
-                    os.kill(stopped.pop(index), signal.SIGCONT)
+                    signal_tree(stopped.pop(index), signal.SIGCONT)
                 try:
                     process = next(followers[index])
                 except StopIteration as end:
                     runs[index] = end.value
                     continue
                 if len(commands) > 1:
-                    os.kill(process, signal.SIGSTOP)
+                    signal_tree(process, signal.SIGSTOP)
                     stopped[index] = process
     return [run for _, run in sorted(runs.items())]
 

@@ -11,7 +11,7 @@ from statistics import median
 from typing import Any
 
 from comparison import OURS, Comparison
-from measure import Run, watch
+from measure import Run, watch, watch_in_turns
 
 Json = dict[str, Any]
 PEER_SCRIPTS = Path(__file__).resolve().parent / "peers"
@@ -77,18 +77,24 @@ class Bench:
     folder: Path
     rounds: int
 
-    def command(self, side: Side) -> list[str]:
-        """Writes the recipe too."""
-        recipe = with_workers(side.recipe, side.setting.workers)
-        (self.folder / "exp.json").write_text(json.dumps(recipe))
+    def command(self, side: Side, name: str = "exp") -> list[str]:
+        """Writes the recipe too, under that name."""
+        recipe, file = with_workers(side.recipe, side.setting.workers), f"{name}.json"
+        (self.folder / file).write_text(json.dumps(recipe))
         amp = ["--amp"] * side.amp
         if side.trainer == OURS:
             ranks = ["--nproc", str(side.ranks)] * (side.ranks > 1)
             options = ["--work-dir", "work", "--device", "cpu", "--seed", "0", *ranks, *amp]
-            return [str(self.programs / "hookline"), "train", "exp.json", *options]
+            return [str(self.programs / "hookline"), "train", file, *options]
         if side.trainer in SCRIPTS:
-            torchrun = ["-m", "torch.distributed.run", f"--nproc-per-node={side.ranks}", "--master-addr=127.0.0.1"]
-            loop = [str(SCRIPTS[side.trainer]), "exp.json", *amp]
+            torchrun = [
+                "-m",
+                "torch.distributed.run",
+                f"--nproc-per-node={side.ranks}",
+                "--standalone",
+                "--local-addr=127.0.0.1",
+            ]
+            loop = [str(SCRIPTS[side.trainer]), file, *amp]
             return [
                 sys.executable,
                 *torchrun * (side.ranks > 1),
@@ -97,13 +103,13 @@ class Bench:
                 *["--compile"] * side.setting.compiles,
             ]
         # In Python, as the peers insist on tuples.
-        (self.folder / "exp.py").write_text("".join(f"{key} = {value!r}\n" for key, value in recipe.items()))
+        (self.folder / f"{name}.py").write_text("".join(f"{key} = {value!r}\n" for key, value in recipe.items()))
         package, options = {
             "mmcv": ("mmcls", ["--device", "cpu", "--seed", "0", *["--no-validate"] * ("evaluation" not in recipe)]),
             "mmengine": ("mmpretrain", ["--cfg-options", "randomness.seed=0"]),
         }[side.trainer]
         script = PACKAGES / side.trainer / package / ".mim/tools/train.py"
-        return [sys.executable, str(script), "exp.py", "--work-dir", "work", *options]
+        return [sys.executable, str(script), f"{name}.py", "--work-dir", "work", *options]
 
     def environment(self, side: Side) -> dict[str, str]:
         environment = {name: value for name, value in os.environ.items() if not name.endswith("_NUM_THREADS")}
@@ -124,11 +130,11 @@ class Bench:
 
     def tuned(self, side: Side, settings: Sequence[Setting], trial: Json | None = None) -> Side:
         """The side with the setting that steps fastest. `trial` is a shorter recipe to try them on."""
-
-        def step_time(setting: Setting) -> float:
-            return median(self.run(replace(side, recipe=trial or side.recipe, setting=setting)).gaps())
-
-        return replace(side, setting=min(settings, key=step_time) if len(settings) > 1 else settings[0])
+        if len(settings) == 1:
+            return replace(side, setting=settings[0])
+        sides = {str(index): replace(side, recipe=trial or side.recipe, setting=s) for index, s in enumerate(settings)}
+        runs = replace(self, rounds=1).take_short_turns(sides).runs
+        return replace(side, setting=sides[min(runs, key=lambda name: median(runs[name][0].gaps()))].setting)
 
     def take_turns(self, sides: dict[str, Side]) -> "Turns":
         runs: dict[str, list[Run]] = {name: [] for name in sides}
@@ -137,15 +143,28 @@ class Bench:
                 runs[name].append(self.run(side))
         return Turns(sides, runs)
 
+    def take_short_turns(self, sides: dict[str, Side]) -> "Turns":
+        """From one line of the log to the next. The last side starts first, so ours is not held through a compile."""
+        runs: dict[str, list[Run]] = {name: [] for name in sides}
+        commands = [
+            (self.command(side, f"exp{index}"), self.folder, self.environment(side))
+            for index, side in enumerate(sides.values())
+        ]
+        for _ in range(self.rounds):
+            shutil.rmtree(self.folder / "work", ignore_errors=True)
+            for name, run in zip(reversed(sides), watch_in_turns(commands[::-1]), strict=True):
+                runs[name].append(run)
+        return Turns(sides, runs, is_paired=True)
+
 
 @dataclass
 class Turns:
     sides: dict[str, Side]
     runs: dict[str, list[Run]]
+    is_paired: bool = False
 
     def compare(self, title: str, samples_of: Callable[[Run], list[float]], targets: dict[str, float]) -> Comparison:
         samples = {name: [value for run in runs for value in samples_of(run)] for name, runs in self.runs.items()}
         losses = {name: runs[-1].marks[-1].loss for name, runs in self.runs.items() if OURS in self.runs}
-        return Comparison(
-            title, samples, targets, losses, {name: str(side.setting) for name, side in self.sides.items()}
-        )
+        notes = {name: str(side.setting) for name, side in self.sides.items()}
+        return Comparison(title, samples, targets, losses, notes, self.is_paired)

@@ -29,7 +29,7 @@ def against_the_loop(bench: Bench, title: str, ours: Side, settings: list[Settin
     trial = merged(ours.recipe, {"train_cfg": {"max_iters": 3 * interval}})
     loop = bench.tuned(replace(ours, trainer="PyTorch"), settings, trial)
     peers = {"PyTorch": loop, "PyTorch, compiled": replace(loop, setting=replace(loop.setting, compiles=True))}
-    turns = bench.take_turns({OURS: ours, **peers})
+    turns = bench.take_short_turns({OURS: ours, **peers})
     return turns.compare(f"{title}, ms", milliseconds_a_step(interval), dict.fromkeys(peers, target))
 
 
