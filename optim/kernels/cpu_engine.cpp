@@ -30,12 +30,13 @@ const CpuKernels& choose_kernels() {
 
 /// Threads take the next chunk as they finish one, since chunks differ in size.
 template <class Work>
-void for_each_chunk(std::span<Job> jobs, int64_t chunks, const Work& work) {
+void for_each_chunk(std::span<Job> jobs, int64_t chunks, bool is_reversed, const Work& work) {
   int64_t elements = 0;
   for (const Job& job : jobs) elements += job.size;
   std::atomic<int64_t> next = 0;
   at::parallel_for(0, std::clamp<int64_t>(elements / kChunk, 1, at::get_num_threads()), 1, [&](int64_t, int64_t) {
-    for (int64_t chunk = next++; chunk < chunks; chunk = next++) {
+    for (int64_t turn = next++; turn < chunks; turn = next++) {
+      const int64_t chunk = is_reversed ? chunks - 1 - turn : turn;
       const Job& job = jobs[job_of_chunk(jobs.data(), std::ssize(jobs), chunk)];
       const int64_t begin = (chunk - job.first_chunk) * kChunk;
       work(chunk, job, begin, std::min(begin + kChunk, job.size));
@@ -48,16 +49,18 @@ class CpuEngine final : public Engine {
   void start(std::span<Job> jobs, double max_norm, const JoinRanks& join_ranks, const at::Tensor& only_if) override {
     const int64_t chunks = number_chunks(jobs, kChunk);
     sums_.resize(chunks);
-    for_each_chunk(jobs, chunks, [&](int64_t chunk, const Job& job, int64_t begin, int64_t end) {
+    for_each_chunk(jobs, chunks, /*is_reversed=*/false, [&](int64_t chunk, const Job& job, int64_t begin, int64_t end) {
       sums_[chunk] = kernels_.sum_squares(job, begin, end);
     });
     double sum = std::accumulate(sums_.begin(), sums_.end(), 0.0);
     if (join_ranks) join_ranks(at::from_blob(&sum, {1}, at::kDouble));
     grad_norm_ = norm_of(only_if.defined() && !only_if.item<bool>() ? NAN : sum, max_norm);
     if (grad_norm_.found_inf) return;
-    for_each_chunk(jobs, chunks, [&](int64_t /*chunk*/, const Job& job, int64_t begin, int64_t end) {
-      kernels_.update(job, begin, end, grad_norm_.clip);
-    });
+    // Backwards, since the last gradients are still in the cache.
+    for_each_chunk(jobs, chunks, /*is_reversed=*/true,
+                   [&](int64_t /*chunk*/, const Job& job, int64_t begin, int64_t end) {
+                     kernels_.update(job, begin, end, grad_norm_.clip);
+                   });
   }
 
   GradNorm finish() override { return grad_norm_; }

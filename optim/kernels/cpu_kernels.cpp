@@ -18,6 +18,8 @@ namespace {
 constexpr int64_t kBlock = 256;
 /// The sum has the same number of partial sums under every instruction set, and so the same bits.
 constexpr int64_t kLanes = 16;
+/// The CPU's own prefetching stops at the end of each page.
+constexpr int64_t kAhead = 1024;
 
 void upcast_fp16(const uint16_t* from, float* to, int64_t count) {
 #ifdef __F16C__
@@ -75,6 +77,7 @@ double sum_squares(const Job& job, int64_t begin, int64_t end) {
     const float* grad = as_floats(job.grad, job.grad_format, block, count, buffer);
     int64_t i = 0;
     for (; i + kLanes <= count; i += kLanes) {
+      if (job.grad_format == Format::fp32) __builtin_prefetch(grad + i + kAhead);
 #pragma omp simd
       for (int64_t lane = 0; lane < kLanes; ++lane) lanes[lane] += scaled_square(grad[i + lane], factor);
     }
