@@ -6,13 +6,17 @@ project(hookline VERSION ${version} DESCRIPTION "A training runner on LibTorch i
 
 option(HOOKLINE_CUDA "Build the CUDA kernels; needs nvcc and a CUDA LibTorch" OFF)
 option(HOOKLINE_DEVELOP "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
-option(HOOKLINE_FUZZ "Build the fuzz targets; needs clang" OFF)
+option(HOOKLINE_FUZZ "Build the fuzzer, and all else with ASan and UBSan; needs clang" OFF)
 option(HOOKLINE_PYTHON_PACKAGE "Build the Python package into python/; needs a Python with this LibTorch as its torch" OFF)
 option(HOOKLINE_UNITY "Compile each folder as one file: a faster first build, and slower rebuilds" ON)
 option(HOOKLINE_WERROR "Treat warnings as errors" OFF)
 set(HOOKLINE_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize; needs clang")
 set(HOOKLINE_TEST_PYTHON python3 CACHE STRING "A Python with torch, for the tests that compare with it")
 set(HOOKLINE_DASHBOARDS_PYTHON "" CACHE STRING "A Python with tensorboard and mlflow; without one their test is left out")
+
+if(HOOKLINE_FUZZ)
+  set(HOOKLINE_SANITIZE address,undefined)
+endif()
 
 list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
 set(CMAKE_INSTALL_LIBDIR lib CACHE PATH "Where libraries are installed")
@@ -30,9 +34,13 @@ foreach(folder IN LISTS folders ITEMS python tests tools)
 endforeach()
 
 # The converter is part of the library, so that the command works wherever it is copied.
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS python/hookline/convert_recipe.py)
-file(READ python/hookline/convert_recipe.py converter)
-file(CONFIGURE OUTPUT "${HOOKLINE_INCLUDE_DIR}/hookline/generated/convert_recipe.inc" CONTENT "R\"python(@converter@)python\"\n" @ONLY)
+set(converter "")
+foreach(module IN ITEMS values syntax history loader main)  # Each after those that it imports.
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS python/hookline/_converter/${module}.py)
+  file(READ python/hookline/_converter/${module}.py code)
+  string(APPEND converter "\"${module}\", R\"python(${code})python\",\n")
+endforeach()
+file(CONFIGURE OUTPUT "${HOOKLINE_INCLUDE_DIR}/hookline/generated/converter.inc" CONTENT "@converter@" @ONLY)
 
 add_library(hookline SHARED)
 add_library(hookline::hookline ALIAS hookline)

@@ -18,9 +18,22 @@
 namespace hookline {
 namespace {
 
-constexpr const char* kConverter =
-#include <hookline/generated/convert_recipe.inc>
-    ;
+/// The name and the code of each module in python/hookline/_converter.
+constexpr std::array kConverter{
+#include <hookline/generated/converter.inc>
+};
+
+/// Takes those from its arguments. A module in the working folder must not replace one of the standard library's.
+constexpr const char* kRunConverter = R"(
+import sys
+sys.path[:] = filter(None, sys.path)
+while sys.argv[3:]:
+    name = "hookline_converter." + sys.argv.pop(3)
+    module = sys.modules[name] = type(sys)(name)
+    module.__package__ = "hookline_converter"
+    exec(sys.argv.pop(3), vars(module))
+sys.exit(module.main())
+)";
 
 constexpr size_t kMostBytes = size_t{8} << 20U;
 constexpr int kBadRecipe = 2;
@@ -31,13 +44,10 @@ std::string& python_program() {
 }
 
 pid_t start_converter(const std::filesystem::path& file, bool adds_notes, int output) {
-  // A module in the working folder must not stand in for one of the standard library's.
-  std::array<std::string, 5> words{python_program(), "-c",
-                                   "import sys; sys.path[:] = filter(None, sys.path); exec(sys.argv.pop())", file,
-                                   adds_notes ? "notes" : ""};
-  std::string script = kConverter;
-  const std::array<char*, 7> argv{words[0].data(), words[1].data(), words[2].data(), words[3].data(),
-                                  words[4].data(), script.data(),   nullptr};
+  std::vector<std::string> words{python_program(), "-c", kRunConverter, file, adds_notes ? "notes" : ""};
+  words.insert(words.end(), kConverter.begin(), kConverter.end());
+  std::vector<char*> argv(words.size() + 1);
+  std::ranges::transform(words, argv.begin(), [](std::string& word) { return word.data(); });
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   const ScopeExit destroy([&] { posix_spawn_file_actions_destroy(&actions); });
