@@ -4,8 +4,8 @@
 #include <ATen/Parallel.h>
 
 #include <hookline/core/log.h>
+#include <hookline/models/cpu_kernels.h>
 #include <hookline/models/kernels/aten_operators.h>
-#include <hookline/models/kernels/choice.h>
 
 namespace hookline {
 
@@ -34,11 +34,11 @@ ProcessSettings::ProcessSettings() {
   keep(allows_tf32(at::Float32Op::MATMUL), &Context::setAllowTF32CuBLAS);
   keep([](Context& /*now*/) { return at::get_num_threads(); },
        [](Context& /*now*/, int count) { at::set_num_threads(count); });
+  undo_.emplace_back([before = cpu_kernels_enabled()] { set_cpu_kernels_enabled(before); });
 }
 
 ProcessSettings::~ProcessSettings() {
   set_log_level(LogLevel::info);
-  set_cpu_kernels_enabled(true);
   register_cpu_kernels(false);
   for (const std::function<void()>& undo : undo_) undo();
 }

@@ -6,8 +6,8 @@
 
 #include <hookline/core/model.h>
 #include <hookline/hooks/signal_hook.h>
+#include <hookline/models/cpu_kernels.h>
 #include <hookline/models/kernels/aten_operators.h>
-#include <hookline/models/kernels/choice.h>
 #include <hookline/optim/grouping.h>
 #include <hookline/parallel/disk_offload.h>
 #include <hookline/recipe/fingerprints.h>

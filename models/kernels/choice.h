@@ -5,15 +5,11 @@
 #include <ATen/core/Tensor.h>
 
 #include <hookline/core/api.h>
+#include <hookline/models/cpu_kernels.h>
 #include <hookline/models/kernels/simd/kernels.h>
 
 // Whose kernel runs follows from the CPU and the arguments, and never from a timing, so that a resume stays exact.
 namespace hookline {
-
-/// Like `torch.backends.mkldnn.enabled`, this holds for the whole process. When off, LibTorch does all the arithmetic
-/// of a model.
-HOOKLINE_API void set_cpu_kernels_enabled(bool is_on);
-HOOKLINE_API bool cpu_kernels_enabled();
 
 /// Those for the instruction set that LibTorch has chosen, which ATEN_CPU_CAPABILITY can lower. Null without AVX2.
 HOOKLINE_API const simd::Kernels* simd_kernels();

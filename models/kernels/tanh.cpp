@@ -10,7 +10,7 @@
 #include <torch/csrc/autograd/custom_function.h>
 
 #include <hookline/core/tracing.h>
-#include <hookline/models/kernels/choice.h>
+#include <hookline/models/cpu_kernels.h>
 
 namespace hookline {
 namespace {
