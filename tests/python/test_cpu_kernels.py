@@ -74,3 +74,17 @@ def test_pytorch_has_its_own_back_after_the_run():
     runner.run(images())
     assert (look.nodes.count("Convolve"), look.nodes.count("FusedBatchNorm")) == (2, 1)
     assert backward_nodes().count("ConvolutionBackward") == 3
+
+
+def test_a_trace_during_the_run_records_pytorchs_operators():
+    class Trace(hookline.Hook):
+        def after_train_epoch(self, runner):
+            self.model = ConvNet().layers.to(memory_format=torch.channels_last).eval()
+            self.traced = torch.jit.trace(self.model, next(iter(images()))[0], check_trace=False)
+
+    hook = Trace()
+    runner = hookline.Runner(ConvNet(), max_epochs=1, optimizer={"type": "SGD", "lr": 0.1}, cpu_kernels="hookline")
+    runner.register_hook(hook)
+    runner.run(images())
+    other = torch.randn(3, 16, 11, 11)
+    assert torch.equal(hook.traced(other), hook.model(other))
