@@ -111,6 +111,8 @@ std::string run_converter(const std::filesystem::path& file, bool adds_notes) {
   throw ConfigError(file.string() + ": python3 failed while running it; it must be Python 3.9 or later");
 }
 
+std::string indented_json(const Config& config) { return to_json(config.peek(), /*indented=*/true) + "\n"; }
+
 }  // namespace
 
 void set_python(const std::string& program) { python_program() = program; }
@@ -122,17 +124,20 @@ Config load_recipe(const std::filesystem::path& file) {
                       [](const std::filesystem::path& recipe) { return run_converter(recipe, /*adds_notes=*/true); });
 }
 
-std::string recipe_as_json(const std::filesystem::path& file) {
-  return to_json(load_recipe(file).peek(), /*indented=*/true) + "\n";
-}
+std::string recipe_as_json(const std::filesystem::path& file) { return indented_json(load_recipe(file)); }
 
 void write_recipe_as_json(const std::filesystem::path& file, const std::filesystem::path& output) {
-  std::error_code ignored;
   const std::string ending = to_lower(output.extension().string());
-  if (ending == ".py" || ending == ".yaml" || ending == ".yml" || std::filesystem::equivalent(file, output, ignored)) {
-    throw ConfigError(output.string() + ": would take the place of a recipe; choose a new .json file");
+  if (ending == ".py" || ending == ".yaml" || ending == ".yml")
+    throw ConfigError(concat(output.string(), ": the result is JSON, so its name cannot end in ", ending,
+                             "; choose a new .json file"));
+  const Config config = load_recipe(file);
+  for (std::error_code ignored; const std::filesystem::path& source : config.source_files()) {
+    if (std::filesystem::equivalent(source, output, ignored))
+      throw ConfigError(output.string() +
+                        ": would take the place of the recipe or a base of it; choose a new .json file");
   }
-  const std::string json = recipe_as_json(file);
+  const std::string json = indented_json(config);
   AtomicFile written(output);
   written.write(json);
   written.commit();

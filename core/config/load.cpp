@@ -107,7 +107,7 @@ class Loader {
     count(value, 1, file.string());
     Node root = ConfigNode::from(value, std::make_shared<ConfigOrigin>(ConfigOrigin{file.string(), true}), "");
     root->keep_spellings(document.spelled);
-    if (ending == ".py") take_converter_notes(*root);
+    if (ending == ".py") std::ranges::move(take_converter_notes(*root), std::back_inserter(files_));
     return root;
   }
 

@@ -45,9 +45,9 @@ void note_new_type(ConfigNode& dict, std::string_view key, const Value& value, b
   }
 }
 
-void take_converter_notes(ConfigNode& root) {
+std::vector<std::filesystem::path> take_converter_notes(ConfigNode& root) {
   const ConfigNode::Ptr* found = root.children.find(kConverterNotes);
-  if (found == nullptr) return;
+  if (found == nullptr) return {};
   const Value notes = (*found)->to_value();
   root.children.erase(kConverterNotes);
   for (const Value& note : notes.at("inherited").list()) {
@@ -66,6 +66,9 @@ void take_converter_notes(ConfigNode& root) {
       user->variables.push_back(
           {note.at("variable").text(), note.at("file").text(), note.at("is_changed").boolean(), root.origin});
   }
+  std::vector<std::filesystem::path> bases;
+  for (const Value& base : notes.at("bases").list()) bases.emplace_back(base.text());
+  return bases;
 }
 
 void warn_of_late_variables(const Config& config) {

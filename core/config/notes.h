@@ -16,7 +16,8 @@ inline constexpr std::string_view kConverterNotes = "__notes__";
 void note_new_type(ConfigNode& dict, std::string_view key, const Value& value, bool is_from_file);
 
 /// Moves the converter's notes from under their key to the values that they are about.
-void take_converter_notes(ConfigNode& root);
+/// Returns the files of its bases.
+std::vector<std::filesystem::path> take_converter_notes(ConfigNode& root);
 
 /// Warns of each variable of a Python recipe that was changed after the options that have been read took its value.
 HOOKLINE_API void warn_of_late_variables(const Config& config);

@@ -74,6 +74,12 @@ TEST_F(PythonRecipes, TheCommandTrainsOneAsItTrainsItsJson) {
   ASSERT_EQ(run_hookline({"convert", "recipe.py", "-o", "converted.json"}).status, 0);
   EXPECT_EQ(run_hookline({"convert", "recipe.py"}).out, read_file("converted.json"));
   EXPECT_EQ(run_hookline({"convert", "recipe.py", "-o", "recipe.py"}).status, 2);
+  write_file("bases/far.json", R"({"a": 1})");
+  write_file("bases/near.py", "_base_ = 'far.json'");
+  write_file("top.py", "_base_ = 'bases/near.py'");
+  write_file("top.json", R"({"_base_": "top.py"})");
+  for (const char* top : {"top.py", "top.json"})
+    EXPECT_THAT(run_hookline({"convert", top, "-o", "./bases/far.json"}).err, Mentions("far.json", "a base of it"));
   ASSERT_EQ(run_hookline({"train", "recipe.py"}).status, 0);
   const TensorMap from_python = tensors_in(read_pth("run/latest.pth").at("state_dict"));
   EXPECT_EQ(distance(train(Config::load("converted.json")), from_python), 0);

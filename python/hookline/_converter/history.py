@@ -93,4 +93,5 @@ class History:
             if repr(value_at(merged, path)) == use.value
             for name, value in use.variables.items()
         ]
-        return {"inherited": list(self.inherited(plain, ())), "uses": uses}
+        bases = [str(file) for file, _ in self.layers[:-2:2]]
+        return {"inherited": list(self.inherited(plain, ())), "uses": uses, "bases": bases}

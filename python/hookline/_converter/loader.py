@@ -93,11 +93,13 @@ class Loader:
         return merged
 
     def load_bases(self, names: str | list[str] | None, file: Path) -> Section:
-        bases = Section()
+        bases, setters = Section(), dict[str, str]()
         for name in [names] if isinstance(names, str) else names or []:
             base = self.load(find_base(name, file))
             if shared := sorted(bases.keys() & base.keys()):
-                raise RecipeError(f"{file}: {BASE}: {shared[0]!r} is set by two bases; keep it in one")
+                both = f"{setters[shared[0]]} and {name}"
+                raise RecipeError(f"{file}: {BASE}: {shared[0]!r} is set by two bases, {both}; keep it in one")
+            setters |= dict.fromkeys(base, name)
             dict.update(bases, wrap(base))
         return bases
 

@@ -36,6 +36,9 @@ class Section(dict[str, Any]):
             raise AttributeError(f"the bases have no {key!r} here; they have {', '.join(map(str, self))}")
         return self[key]
 
+    def __missing__(self, key: str) -> Any:
+        raise KeyError(f"the bases have no {key!r} here; they have {', '.join(map(str, self))}")
+
     def __setattr__(self, key: str, value: Any) -> None:
         self[key] = wrap(value)
 
