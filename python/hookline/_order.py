@@ -51,6 +51,8 @@ class SamplerOrder:
         # What the last epoch of training was drawn from, and whether that comes from a checkpoint.
         self._drawn: dict[str, Any] = {}
         self._is_resuming = False
+        # A resume keeps it, and so stays exact without workers, which cannot persist.
+        self._draws_as_persistent: bool = loader.persistent_workers
         self._warnings: set[str] = set()
 
     def split(self, rank: int, ranks: int) -> int:
@@ -130,7 +132,7 @@ class SamplerOrder:
 
     def _ask_samplers(self, epoch: int) -> list[Any]:
         set_epoch(self.loader, epoch)
-        draw_base_seed(self.loader, epoch)
+        draw_base_seed(self.loader, epoch, self._draws_as_persistent)
         # A sampler may be all but endless, and the run ends within so many items.
         used = self._count + 1 if self._max_iters is None else self._max_iters * self._batch_size * self._ranks
         asked = islice(self._source, min(self._count + 1, max(used, MOST_ITEMS_COMPARED)))
@@ -155,10 +157,15 @@ class SamplerOrder:
             return self._drawn
         if "checksum" not in self._drawn:
             self._drawn["checksum"] = _checksum(self._training_items)
-        return self._drawn | {"generators_now": self._generator_states(), "subsets": self._checksum_subsets()}
+        return self._drawn | {
+            "generators_now": self._generator_states(),
+            "subsets": self._checksum_subsets(),
+            "persistent_workers": self._draws_as_persistent,
+        }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._drawn, self._is_resuming = state, True
+        self._draws_as_persistent = state.get("persistent_workers", self._draws_as_persistent)
         self._set_generators(state["generators_now"])
         if state["subsets"] != self._checksum_subsets():
             self._warn("The loader's Subset has other samples than before the checkpoint; seed the split of the data")

@@ -51,9 +51,9 @@ def of_all_ranks(value: Any, ranks: int) -> list[Any]:
     return values
 
 
-def draw_base_seed(loader: Any, epoch: int) -> None:
+def draw_base_seed(loader: Any, epoch: int, has_persistent_workers: bool) -> None:
     """PyTorch's iterator draws one for its workers. We need none, but the generator must move as in a plain loop."""
-    if isinstance(loader, data.DataLoader) and (epoch == 0 or not loader.persistent_workers):
+    if isinstance(loader, data.DataLoader) and (epoch == 0 or not has_persistent_workers):
         torch.empty((), dtype=torch.int64).random_(generator=loader.generator)
 
 

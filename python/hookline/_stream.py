@@ -92,7 +92,7 @@ class StreamLoader:
                     "This resume is not exact, unless the stream gives the same batches each time"
                 )
         if first_batch == 0:
-            draw_base_seed(self._given, epoch)
+            draw_base_seed(self._given, epoch, getattr(self._given, "persistent_workers", False))
         self._open()
         if length_of(self._source) != self._length:
             self._warn_of_length(f"has {length_of(self._source)} batches now")

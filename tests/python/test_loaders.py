@@ -257,3 +257,14 @@ def test_a_resume_notices_another_split_of_the_data(capsys):
     for epochs in 1, 2:
         trained(Net(), DataLoader(data.random_split(Points(), [20, 10])[0], 4), max_epochs=epochs, resume=True)
     assert "Subset has other samples" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("persisted", [False, True])
+def test_a_resume_is_exact_whether_or_not_the_workers_still_persist(persisted):
+    def run(persists, **keywords):
+        loader = points(shuffle=True, num_workers=int(persists), persistent_workers=persists)
+        return seeded(lambda: trained(Net(0.2), loader, max_epochs=3, **keywords))
+
+    straight = run(persisted, work_dir="straight", checkpoint_config={"interval": 1, "by_epoch": False})
+    for iteration in 3, 8, 11:
+        assert_close(run(not persisted, resume=f"straight/iter_{iteration}.pth"), straight, 0)
