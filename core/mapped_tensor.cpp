@@ -1,14 +1,12 @@
 #include <hookline/core/mapped_tensor.h>
 
 #include <cstring>
-#include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <ATen/ATen.h>
 
 #include <hookline/core/error.h>
-#include <hookline/core/scope_exit.h>
 
 namespace hookline {
 namespace {
@@ -16,12 +14,20 @@ namespace {
 struct MappedPages {
   void* start;
   size_t bytes;
-  Mapping mapping;
+  /// Null if the mapping is shared, and this tensor's alone.
+  std::shared_ptr<const void> owner;
 };
 
 void unmap_pages(void* context) {
   const std::unique_ptr<MappedPages> pages(static_cast<MappedPages*>(context));
-  munmap(pages->start, pages->bytes);
+  pages->owner ? madvise(pages->start, pages->bytes, MADV_DONTNEED) : munmap(pages->start, pages->bytes);
+}
+
+at::Tensor tensor_on(MappedPages pages, void* data, int64_t bytes) {
+  return at::for_blob(data, {bytes})
+      .context(new MappedPages(std::move(pages)), unmap_pages)
+      .options(at::kByte)
+      .make_tensor();
 }
 
 const MappedPages* pages_of(const at::Tensor& tensor) {
@@ -32,35 +38,32 @@ const MappedPages* pages_of(const at::Tensor& tensor) {
 
 }  // namespace
 
-at::Tensor map_bytes(int descriptor, int64_t offset, int64_t bytes, Mapping mapping) {
-  const int64_t before = offset % sysconf(_SC_PAGESIZE);
-  void* start =
-      mmap(nullptr, before + bytes, PROT_READ | PROT_WRITE,
-           mapping == Mapping::shared ? MAP_SHARED : MAP_PRIVATE | MAP_NORESERVE, descriptor, offset - before);
+at::Tensor map_shared(int descriptor, int64_t bytes) {
+  void* start = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
   if (start == MAP_FAILED)
     throw Error(concat("cannot map ", bytes, " bytes of a file: ", std::strerror(errno),
                        "; raise ulimit -v, or use a local disk"));
-  return at::for_blob(static_cast<char*>(start) + before, {bytes})
-      .context(new MappedPages{start, static_cast<size_t>(before + bytes), mapping}, unmap_pages)
-      .options(at::kByte)
-      .make_tensor();
+  return tensor_on({start, static_cast<size_t>(bytes), nullptr}, start, bytes);
 }
 
-at::Tensor map_file_range(const std::filesystem::path& file, int64_t offset, int64_t bytes) {
-  const int descriptor = open(file.c_str(), O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) throw Error(concat("cannot be read: ", std::strerror(errno)));
-  const ScopeExit close_file([&] { close(descriptor); });
-  if (offset < 0 || offset > lseek(descriptor, 0, SEEK_END) - bytes)
-    throw Error("cut short or damaged: a tensor ends after the file");
-  return map_bytes(descriptor, offset, bytes, Mapping::copy_on_write);
+at::Tensor view_mapping(char* data, int64_t bytes, std::shared_ptr<const void> owner) {
+  // The pages at its ends are also its neighbours', who may have written to them.
+  const int64_t page = sysconf(_SC_PAGESIZE);
+  const auto before = static_cast<int64_t>(-reinterpret_cast<uintptr_t>(data) % page);
+  const auto inner = static_cast<size_t>(std::max<int64_t>(bytes - before, 0) / page * page);
+  return tensor_on({data + before, inner, std::move(owner)}, data, bytes);
+}
+
+std::shared_ptr<const void> owner_of_mapping(const at::Tensor& tensor) {
+  const MappedPages* pages = pages_of(tensor);
+  return pages != nullptr ? pages->owner : nullptr;
 }
 
 bool is_mapped(const at::Tensor& tensor) { return pages_of(tensor) != nullptr; }
 
 void drop_pages(const at::Tensor& tensor) {
   const MappedPages* pages = pages_of(tensor);
-  if (pages != nullptr && (pages->mapping == Mapping::shared || tensor._version() == 0))
-    madvise(pages->start, pages->bytes, MADV_DONTNEED);
+  if (pages != nullptr && (!pages->owner || tensor._version() == 0)) madvise(pages->start, pages->bytes, MADV_DONTNEED);
 }
 
 }  // namespace hookline

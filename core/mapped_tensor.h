@@ -1,6 +1,6 @@
 #pragma once
 
-#include <filesystem>
+#include <memory>
 
 #include <ATen/core/Tensor.h>
 
@@ -12,16 +12,15 @@ namespace hookline {
 /// A smaller tensor is not worth a mapping.
 inline constexpr int64_t kLeastMappedBytes = 1 << 18;
 
-/// Whether a write reaches the file.
-enum class Mapping : uint8_t { shared, copy_on_write };
+/// A tensor of a file's first bytes, which outlives the descriptor. What is written to it reaches the file.
+at::Tensor map_shared(int descriptor, int64_t bytes);
 
-/// A tensor of bytes, which outlives the descriptor.
-at::Tensor map_bytes(int descriptor, int64_t offset, int64_t bytes, Mapping mapping);
+/// A tensor of some bytes in a copy-on-write mapping, whose `owner` it keeps.
+at::Tensor view_mapping(char* data, int64_t bytes, std::shared_ptr<const void> owner);
+/// Null for any other tensor.
+std::shared_ptr<const void> owner_of_mapping(const at::Tensor& tensor);
 
-/// The same, copy-on-write, for part of a file.
-at::Tensor map_file_range(const std::filesystem::path& file, int64_t offset, int64_t bytes);
-
-/// Whether its storage came from `map_bytes`.
+/// Whether its storage came from one of those two.
 HOOKLINE_API bool is_mapped(const at::Tensor& tensor);
 
 /// Leaves the pages of a mapped tensor to the file, from which they come back when read. It does nothing to any other

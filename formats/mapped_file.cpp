@@ -51,10 +51,12 @@ bool exchange_slot(MappedFile* from, MappedFile* to) {
 
 }  // namespace
 
-MappedFile::MappedFile(const std::filesystem::path& file) : descriptor_(open(file.c_str(), O_RDONLY | O_CLOEXEC)) {
+MappedFile::MappedFile(const std::filesystem::path& file, bool is_writable)
+    : descriptor_(open(file.c_str(), O_RDONLY | O_CLOEXEC)),
+      protection_(is_writable ? PROT_READ | PROT_WRITE : PROT_READ) {
   if (descriptor_ < 0) throw Error(concat("cannot be read: ", std::strerror(errno), "; check the path"));
   fstat(descriptor_, &opened_);
-  void* data = mmap(nullptr, size(), PROT_READ, MAP_PRIVATE, descriptor_, 0);
+  void* data = mmap(nullptr, size(), protection_, MAP_PRIVATE | MAP_NORESERVE, descriptor_, 0);
   if (data == MAP_FAILED) {
     const int problem = errno;
     close(descriptor_);
@@ -86,7 +88,7 @@ bool MappedFile::is_intact() const {
 bool MappedFile::recover(char* address) {
   if (address < data_ || address >= data_ + size()) return false;
   has_failed_ = true;
-  return mmap(data_, size(), PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != MAP_FAILED;
+  return mmap(data_, size(), protection_, MAP_PRIVATE | MAP_NORESERVE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != MAP_FAILED;
 }
 
 }  // namespace hookline

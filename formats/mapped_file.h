@@ -11,7 +11,8 @@ namespace hookline {
 /// SIGBUS, so ask `is_intact` after each read. Its errors do not name the file.
 class MappedFile {
  public:
-  explicit MappedFile(const std::filesystem::path& file);
+  /// A write to a writable one changes this process's copy alone.
+  explicit MappedFile(const std::filesystem::path& file, bool is_writable = false);
   MappedFile(const MappedFile&) = delete;
   MappedFile& operator=(const MappedFile&) = delete;
   ~MappedFile();
@@ -26,6 +27,7 @@ class MappedFile {
 
  private:
   int descriptor_;
+  int protection_;
   struct stat opened_ = {};
   char* data_ = nullptr;
   std::atomic<bool> has_failed_ = false;

@@ -8,6 +8,7 @@
 
 #include <hookline/core/mapped_tensor.h>
 #include <hookline/formats/atomic_file.h>
+#include <hookline/formats/mapped_weights.h>
 #include <hookline/formats/safetensors.h>
 #include <hookline/formats/torch_pickle.h>
 #include <hookline/formats/zip_reader.h>
@@ -31,11 +32,14 @@ struct RecordMapper {
       return {};  // It insists on records that we do not need.
     }
     // A file that was zipped again may have it where no number can be.
-    return offset % alignof(std::max_align_t) == 0 ? map_file_range(file, offset, bytes) : at::Tensor();
+    if (offset % alignof(std::max_align_t) != 0) return {};
+    if (!mapped) mapped = std::make_shared<MappedWeights>(file);
+    return mapped->range(offset, bytes);
   }
 
   const fs::path& file;
   std::optional<caffe2::serialize::PyTorchStreamReader> reader = {};
+  std::shared_ptr<MappedWeights> mapped = {};
 };
 
 Value read_zip_format(const fs::path& file, Tensors tensors) {

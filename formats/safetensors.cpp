@@ -9,6 +9,7 @@
 #include <hookline/formats/atomic_file.h>
 #include <hookline/formats/byte_reader.h>
 #include <hookline/formats/dtypes.h>
+#include <hookline/formats/mapped_weights.h>
 
 namespace hookline {
 namespace {
@@ -17,9 +18,9 @@ constexpr uint64_t kMaxHeaderBytes = 100'000'000;  // The format's own limit.
 constexpr std::string_view kMetadata = "__metadata__";
 
 /// `budget` is the size of the data that no tensor has taken yet: tensors that overlap could outgrow the file.
-/// `to_map` is the file, or null to read the tensor.
+/// `mapped` is the file, or null to read the tensor.
 at::Tensor read_tensor(ByteReader& reader, const Value& entry, uint64_t data_start, uint64_t& budget,
-                       const std::filesystem::path* to_map) {
+                       const MappedWeights* mapped) {
   const DtypeNames* dtype = find_dtype(&DtypeNames::safetensors, entry.at("dtype").text());
   if (dtype == nullptr) throw Error(concat("the dtype ", in_quotes(entry.at("dtype").text()), " is not supported"));
   std::vector<int64_t> shape;
@@ -32,10 +33,8 @@ at::Tensor read_tensor(ByteReader& reader, const Value& entry, uint64_t data_sta
   if (bytes > budget) throw Error("cut short or damaged: the tensors are larger than the file");
   budget -= bytes;
   const uint64_t start = data_start + offsets[0].integer();
-  if (to_map != nullptr && bytes >= kLeastMappedBytes && start % c10::elementSize(dtype->type) == 0)
-    return map_file_range(*to_map, static_cast<int64_t>(start), static_cast<int64_t>(bytes))
-        .view(dtype->type)
-        .view(shape);
+  if (mapped != nullptr && bytes >= kLeastMappedBytes && start % c10::elementSize(dtype->type) == 0)
+    return mapped->range(static_cast<int64_t>(start), static_cast<int64_t>(bytes)).view(dtype->type).view(shape);
   reader.seek(start);
   at::Tensor tensor = at::empty(shape, dtype->type);
   reader.read_into(tensor.data_ptr(), bytes);
@@ -55,11 +54,11 @@ TensorMap read_safetensors(const std::filesystem::path& file, Tensors tensors) {
     const Value header = parse_json(reader.read(header_bytes));
     const uint64_t data_start = reader.position();
     uint64_t budget = reader.remaining();
+    const auto mapped = tensors == Tensors::map ? std::make_shared<MappedWeights>(file) : nullptr;
     TensorMap found;
     for (const auto& [name, entry] : header.dict()) {
       context = concat(file.string(), ": tensor ", in_quotes(name));
-      if (name != kMetadata)
-        found.set(name, read_tensor(reader, entry, data_start, budget, tensors == Tensors::map ? &file : nullptr));
+      if (name != kMetadata) found.set(name, read_tensor(reader, entry, data_start, budget, mapped.get()));
     }
     return found;
   } catch (const Error&) {

@@ -18,19 +18,23 @@ constexpr int64_t kBytesInMemory = 64 << 20;
 /// The callbacks are plain functions. LibTorch hands them on to its own threads, which have none of these.
 thread_local DiskOffload* current_offload = nullptr;
 
+std::filesystem::path temporary_folder() {
+  const char* folder = std::getenv("TMPDIR");
+  return folder != nullptr && *folder != '\0' ? folder : "/tmp";
+}
+
 }  // namespace
 
 bool move_to_disk(const at::Tensor& tensor, bool keeps_values) {
   const c10::Storage& storage = tensor.storage();
   const auto bytes = static_cast<int64_t>(storage.nbytes());
-  std::error_code ignored;
-  std::string name = std::filesystem::temp_directory_path(ignored) / "hookline_XXXXXX";
+  std::string name = temporary_folder() / "hookline_XXXXXX";
   const int file = mkostemp(name.data(), O_CLOEXEC);
   if (file < 0) return false;
   unlink(name.c_str());
   const ScopeExit close_file([&] { close(file); });
   if (posix_fallocate(file, 0, bytes) != 0) return false;
-  const at::Tensor mapped = map_bytes(file, 0, bytes, Mapping::shared);
+  const at::Tensor mapped = map_shared(file, bytes);
   if (keeps_values) std::memcpy(mapped.data_ptr(), storage.data(), bytes);
   storage.set_data_ptr_noswap(std::move(mapped.storage().mutable_data_ptr()));
   drop_pages(tensor);
@@ -85,9 +89,9 @@ void DiskOffload::after(const at::RecordFunction& call) {
       used_.emplace_back(tensor);
     } else {
       has_room_ = false;
-      log_warning(
-          "The temporary folder has no room for the model, so the rest is built in memory; set TMPDIR to a larger "
-          "disk");
+      log_warning(temporary_folder().string(),
+                  ": is missing, full or not writable, so the rest of the model is built in memory; set TMPDIR to a "
+                  "folder with room for it");
     }
   }
 }

@@ -42,7 +42,7 @@ std::shared_ptr<SharedMemory> SharedMemory::open(const World& world, const std::
   }
   if (world.rank() != 0) file = shm_open(name.c_str(), O_RDWR, 0);  // A rank on another host finds none.
   if (world.any(file < 0)) return nullptr;
-  return std::make_shared<SharedMemory>(world, map_bytes(file, 0, size, Mapping::shared).view({2, world.size(), -1}));
+  return std::make_shared<SharedMemory>(world, map_shared(file, size).view({2, world.size(), -1}));
 }
 
 at::Tensor SharedMemory::next_slots(c10::ScalarType type) { return slots_[rounds_++ % 2].view(type); }

@@ -135,6 +135,7 @@ void CheckpointResumer::finish() {
   for (const auto& [id, state] : std::exchange(unclaimed_states_, {}))
     log_warning("The checkpoint has a state for ", id, ", and this run has no such hook");
   hook_tensors_.forget();
+  if (const auto mapped = std::exchange(mapped_, nullptr)) mapped->require_intact();
   model_.random_state().restore(random_state_);
 }
 
@@ -179,6 +180,7 @@ void CheckpointResumer::resume(Checkpoint loaded, const fs::path& file) {
   open_checkpoint_ = &loaded;
   const ScopeExit close([&] { open_checkpoint_ = nullptr; });
   bus_.emit(Event::after_load_checkpoint);
+  if ((mapped_ = MappedWeights::of(loaded.state_dict))) mapped_->require_intact();
 }
 
 void CheckpointResumer::restore_optimizers(const Checkpoint& loaded, const Value& own) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <hookline/formats/mapped_weights.h>
 #include <hookline/runner/checkpoint/hook_tensors.h>
 #include <hookline/runner/checkpoint/saver.h>
 
@@ -42,6 +43,8 @@ class CheckpointResumer {
   Dict unclaimed_states_;
   HookTensors hook_tensors_{model_.parameters(), model_.device()};
   Value random_state_;
+  /// Until `finish`, since hooks that come later still read from it.
+  std::shared_ptr<const MappedWeights> mapped_;
 };
 
 }  // namespace hookline

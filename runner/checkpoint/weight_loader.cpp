@@ -6,6 +6,7 @@
 #include <hookline/core/log.h>
 #include <hookline/core/weight_adapter.h>
 #include <hookline/formats/download.h>
+#include <hookline/formats/mapped_weights.h>
 #include <hookline/formats/model_zoo.h>
 #include <hookline/runner/checkpoint/previous_files.h>
 #include <hookline/runner/checkpoint/weight_names.h>
@@ -82,6 +83,7 @@ void WeightLoader::load_part(const PretrainedWeights& wanted) {
   if (wanted.checkpoint.empty()) throw ConfigError("is empty; name a file or a URL, or remove the init_cfg");
   const Checkpoint loaded = read_weights(find_moved(wanted.checkpoint), model_.how_to_read());
   const Dict& found = loaded.state_dict;
+  const auto mapped = MappedWeights::of(found);
   const Dict weights = fitted_to(model_.module(), select_part(found, wanted), loaded);
   WeightMismatch mismatch = compare_weights(model_.parameters(), weights);
   std::erase_if(mismatch.missing, [&](const std::string& name) { return !name.starts_with(wanted.part); });
@@ -91,6 +93,7 @@ void WeightLoader::load_part(const PretrainedWeights& wanted) {
   }
   if (!mismatch.empty()) log_warning(wanted.place, ": ", mismatch.describe());
   model_.parameters().load(weights);
+  if (mapped) mapped->require_intact();
   log_info("Loaded ", mismatch.matched, " pretrained tensors into ", wanted.part, "*");
 }
 
@@ -118,6 +121,7 @@ std::vector<std::filesystem::path> WeightLoader::sources() const {
 Dict WeightLoader::load(const std::filesystem::path& file, MissingWeights missing) {
   const bool is_for_training = missing == MissingWeights::warn;  // Another run's scores would mislead.
   Checkpoint loaded = read_weights(is_for_training ? find_moved(file) : file, model_.how_to_read());
+  const auto mapped = MappedWeights::of(loaded.state_dict);
   if (is_for_training) warn_if_name_was_reused(file, loaded);
   loaded.state_dict = fitted_to(model_.module(), loaded.state_dict, loaded);
   const WeightMismatch mismatch = compare_weights(model_.parameters(), loaded.state_dict);
@@ -129,6 +133,7 @@ Dict WeightLoader::load(const std::filesystem::path& file, MissingWeights missin
   load_pretrained(loaded.state_dict);
   if (!mismatch.empty()) log_warning(file.string(), ": ", mismatch.describe());
   model_.parameters().load(loaded.state_dict);
+  if (mapped) mapped->require_intact();
   loaded_.push_back(file);
   log_info("Loaded ", mismatch.matched, " tensors from ", file.string());
   return loaded.meta;

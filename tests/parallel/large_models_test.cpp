@@ -4,7 +4,9 @@
 
 #include <hookline/core/mapped_tensor.h>
 #include <hookline/core/model.h>
+#include <hookline/formats/mapped_weights.h>
 #include <hookline/formats/pth.h>
+#include <hookline/formats/safetensors.h>
 #include <hookline/parallel/disk_offload.h>
 #include <hookline/recipe/registries.h>
 #include <hookline/tests/support/jobs.h>
@@ -84,6 +86,30 @@ TEST_F(MappedCheckpoint, LeavesMemoryOnceReadUnlessItWasChanged) {
   EXPECT_EQ(large.min().item<float>(), 2);
 }
 
+TEST_F(MappedCheckpoint, ThatIsOverwrittenGivesAnErrorAndNoBusError) {
+  const at::Tensor ones = at::ones({1 << 20});
+  write_pth("large.pth", Dict{{"large", ones}});
+  write_safetensors("large.safetensors", {{"large", ones}});
+  for (const char* file : {"large.pth", "large.safetensors"}) {
+    const Dict weights = read_pth(file, Tensors::map).dict();
+    const auto mapped = MappedWeights::of(weights);
+    EXPECT_NO_THROW(mapped->require_intact());
+    fs::resize_file(file, 0);
+    EXPECT_EQ(weights.at("large").tensor().add_(2).max().item<float>(), 2);
+    EXPECT_THAT(failure_of([&] { mapped->require_intact(); }), Mentions(file, "overwritten"));
+  }
+}
+
+TEST_F(MappedCheckpoint, KeepsWhatIsWrittenBesideATensorThatLeaves) {
+  const at::Tensor ones = at::ones({kLeastMappedBytes + 5});
+  write_pth("two.pth", Dict{{"a", ones}, {"b", ones * 2}});
+  Dict weights = read_pth("two.pth", Tensors::map).dict();
+  const at::Tensor second = weights.at("b").tensor().add_(1);
+  drop_pages(weights.at("a").tensor());
+  weights = {};
+  EXPECT_EQ(second.min().item<float>(), 3);
+}
+
 using JobOfALargeModel = OnEachDevice;
 ON_EACH_DEVICE(JobOfALargeModel);
 
@@ -106,7 +132,12 @@ TEST_P(JobOfALargeModel, HoldsLittleMoreThanItsShareFromStartToResume) {
   const double idle = peak_of(job_arguments(kFsdp, "idle", {"model.dims=[6,3]"}));
   const double first = peak_of(job_arguments(kFsdp, "straight"));
   const double resumed = peak_of(job_arguments(kFsdp, "resumed", {"resume_from=straight/iter_1.pth"}));
-  if (device().is_cpu()) {
+#ifdef HOOKLINE_SANITIZE  // Its heap holds freed memory back.
+  constexpr bool kHasOwnHeap = false;
+#else
+  constexpr bool kHasOwnHeap = true;
+#endif
+  if (kHasOwnHeap && device().is_cpu()) {
     const double share = 3 * kLayers * kLayerMegabytes / 2;  // Weights, gradients and momentum.
     EXPECT_LE(std::max(first, resumed) - idle, 1.5 * share + kLayerMegabytes) << first << ' ' << resumed << ' ' << idle;
   }
