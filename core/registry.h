@@ -37,6 +37,8 @@ struct RegistryContext {
   /// Who imports what is no shared library, and what it has imported.
   Host* host = nullptr;
   std::vector<std::string> modules = {};
+  /// The entries of `custom_imports` that have failed, and so may have the types that are missed.
+  std::vector<std::string> failed_imports = {};
 };
 
 /// Maps the `type` names of one kind of component to the code that builds them.
@@ -108,7 +110,9 @@ class Registry {
   Builder<T> run_parser(const Config& config, std::string_view type_key) const {
     const auto name = config.get<std::string>(type_key);
     if (!contains(name)) {
-      config.locate(type_key).fail("unknown ", kind_, " ", in_quotes(name), "; ", suggest(name, names()));
+      const std::vector<std::string>& failed = context_->failed_imports;
+      const std::string cause = failed.empty() ? "" : concat("it may be in ", join(failed), ", which failed to load; ");
+      config.locate(type_key).fail("unknown ", kind_, " ", in_quotes(name), "; ", cause, suggest(name, names()));
     }
     Builder<T> builder;
     try {

@@ -89,7 +89,9 @@ void warn_of_class_count(const ClassNames& names, int64_t model_classes, const L
   const bool has_one_more = std::ssize(names) == model_classes + 1;
   place.warn("there are ", names.size(), " class names, and the model has ", model_classes,
              " classes; correct num_classes, or give one name for each class",
-             has_one_more ? concat(", without ", in_quotes(names.front()), ", if it is a header of their file") : "");
+             has_one_more
+                 ? concat(" (if they come from a file with a header, ", in_quotes(names.front()), " is no class)")
+                 : "");
 }
 
 }  // namespace hookline

@@ -124,11 +124,13 @@ void load_custom_imports(const Config& config, Registries& registries) {
   const bool may_fail = is_dict && imports->get("allow_failed_imports", false);
   const auto entries = is_dict ? imports->get<std::vector<Config>>("imports") : imports->as<std::vector<Config>>();
   imports->reject_unread("custom_imports");
+  std::vector<std::string>& failed = registries.context.failed_imports;
   for (const Config& entry : entries) {
     const std::string name = as_path(entry);
     try {
       import_entry(name, entry.file().parent_path(), registries);
     } catch (const ConfigError& error) {
+      if (std::ranges::count(failed, name) == 0) failed.push_back(name);
       if (!may_fail) entry.fail(error.what());
       entry.locate().warn(error.what());
     }

@@ -261,7 +261,7 @@ TEST_F(ClassNames, ThatDoNotFitTheModelAreReported) {
   EXPECT_THAT(test_on({{"dog", "dog"}, {"fox", "fox"}}, options), Mentions("2 class names", "3 classes"));
   options.insert(options.end(), {"data.train.classes=names.txt", "data.val.ann_file=list.txt"});
   EXPECT_THAT(log_of([&] { train(recipe(options)); }),
-              Mentions("4 class names", "3 classes", "\"name\", if it is a header"));
+              Mentions("4 class names", "3 classes", "with a header, \"name\" is no class"));
 }
 
 }  // namespace

@@ -64,6 +64,12 @@ TEST_F(Plugins, KeepANameThatALaterReleaseHasBuiltIn) {
     EXPECT_THAT(failure_of([&] { registries->transforms.add<Mine>(name); }), HasSubstr("registered twice"));
 }
 
+TEST_F(Plugins, ThatFailAreNamedWhereATypeIsUnknown) {
+  const Finished run = run_hookline({"check", source_dir() / "configs/lenet5_fashion_mnist.json", "--cfg-options",
+                                     "custom_imports.imports=[gone.so]", "optimizer.type=Descent"});
+  EXPECT_THAT(run.out + run.err, Mentions("unknown optimizer \"Descent\"; it may be in gone.so, which failed to load"));
+}
+
 TEST_F(Plugins, MayBeAllowedToFail) {
   const std::string config = source_dir() / "configs/lenet5_fashion_mnist.json";
   const Finished strict = run_hookline({"check", config, "--cfg-options", "custom_imports.imports=[gone]"});
