@@ -81,7 +81,8 @@ add_test(NAME Exporter COMMAND "${HOOKLINE_TEST_PYTHON}" "${CMAKE_CURRENT_SOURCE
 set_tests_properties(ExportedAgainstPython Exporter PROPERTIES COST 50
   ENVIRONMENT "PYTHONPATH=${PROJECT_SOURCE_DIR}/python;OMP_NUM_THREADS=1")
 
-if(HOOKLINE_PYTHON_PACKAGE)
+# Python has no sanitizer's runtime.
+if(HOOKLINE_PYTHON_PACKAGE AND NOT HOOKLINE_SANITIZE)
   function(hookline_python_test name)
     add_test(NAME Python.${name} COMMAND "${HOOKLINE_TEST_PYTHON}" ${ARGN})
     set_tests_properties(Python.${name} PROPERTIES COST 60 TIMEOUT 900 ENVIRONMENT
@@ -94,7 +95,7 @@ if(HOOKLINE_PYTHON_PACKAGE)
   endforeach()
   hookline_python_test(examples "${PROJECT_SOURCE_DIR}/bench/python_examples.py" --small)
   # HOOKLINE_PEERS is the environment of bench/peers.sh, which has a folder for each generation of upstream's packages.
-  if(HOOKLINE_PEERS AND NOT HOOKLINE_SANITIZE)
+  if(HOOKLINE_PEERS)
     foreach(generation IN ITEMS mmcv mmengine)
       add_test(NAME Upstream.${generation} COMMAND "${HOOKLINE_PEERS}/bin/python" -m pytest -q -p no:cacheprovider -W ignore
         "${CMAKE_CURRENT_SOURCE_DIR}/upstream")

@@ -5,14 +5,14 @@ set -euo pipefail
 source "$(dirname "$0")/toolchain.sh"
 
 case ${1:-} in
-  address) checks=address,undefined ;;
-  thread) checks=thread ;;
+  address) build_dir=$root/build-fuzz options=(fuzz) ;; # One build serves this and tools/fuzz.sh.
+  thread) build_dir=$root/build-thread options=(release -DHOOKLINE_SANITIZE=thread) ;;
   *) die "usage: tools/sanitize.sh address|thread [CTEST OPTION...]" ;;
 esac
 use_toolchain
 install_dashboards
-build_dir=$root/build-$1
-configure release "-DHOOKLINE_SANITIZE=$checks"
+install_test_packages
+configure "${options[@]}"
 build hookline_tests
 "$root/tools/get_data.sh"
 
