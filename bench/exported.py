@@ -122,6 +122,12 @@ def train_here(command: list[str], folder: Path) -> tuple[float, list[dict[str, 
     return peak, [record for record in map(json.loads, lines) if record.get("mode") == "train"]
 
 
+def largest_gap(checkpoint: Path, theirs: dict[str, Tensor]) -> float:
+    ours = torch.load(checkpoint)["state_dict"]
+    assert list(ours) == list(theirs)
+    return float(torch.stack([(ours[key].double() - value).abs().max() for key, value in theirs.items()]).max())
+
+
 def compare(binary: Path, name: str, model: nn.Module, folder: Path, rounds: int, amp: str | None) -> bool:
     if amp:
         set_precision(folder, amp)
@@ -138,20 +144,18 @@ def compare(binary: Path, name: str, model: nn.Module, folder: Path, rounds: int
         their_seconds += theirs["seconds"][1:-1]
 
     first_gap = abs(records[0]["loss"] - theirs["losses"][0])
+    drift = largest_gap(folder / "run/epoch_1.pth", theirs["state_dict"])
     _, records = train_here([*ours_command, "--cfg-options", "cpu_kernels=libtorch"], folder)
-    ours = torch.load(folder / "run/epoch_1.pth")["state_dict"]
     load_checkpoint(model, folder / "run/epoch_1.pth")
-    assert list(ours) == list(theirs["state_dict"])
     losses = torch.tensor([[record["loss"], loss] for record, loss in zip(records, theirs["losses"], strict=True)])
     loss_gap = float(losses.diff().abs().max())
-    weight_gap = float(
-        torch.stack([(ours[key].double() - value).abs().max() for key, value in theirs["state_dict"].items()]).max()
-    )
+    weight_gap = largest_gap(folder / "run/epoch_1.pth", theirs["state_dict"])
     our_step, their_step = statistics.median(our_seconds), statistics.median(their_seconds)
     agrees = first_gap <= TOLERANCE and loss_gap <= TOLERANCE and weight_gap <= TOLERANCE
     title = f"{name} {amp or ''}"
     print(
-        f"{title:34} {first_gap:8.0e} {loss_gap:8.0e} {weight_gap:8.0e} {1e3 * our_step:7.0f} {1e3 * their_step:7.0f} "
+        f"{title:34} {loss_gap:8.0e} {weight_gap:8.0e} {first_gap:8.0e} {drift:8.0e} "
+        f"{1e3 * our_step:7.0f} {1e3 * their_step:7.0f} "
         f"{our_step / their_step:6.2f} {our_peak:7.0f} {their_peak:7.0f} {our_peak / their_peak:6.2f}",
         "" if agrees else "DIFFERS",
         flush=True,
@@ -172,9 +176,10 @@ def main() -> int:
     if options.in_python:
         train_in_python(options.in_python)
         return 0
-    print(f"{'':34} {'largest gap in':>26} {'ms a step':>22} {'peak MB':>22}")
+    print(f"{'':34} {'gap on LibTorch':>17} {'on our kernels':>17} {'ms a step':>22} {'peak MB':>22}")
     print(
-        f"{'':34} {'first':>8} {'losses':>8} {'weights':>8}" + f" {'ours':>7} {'Python':>7} {'ratio':>6}" * 2,
+        f"{'':34} {'losses':>8} {'weights':>8} {'1st loss':>8} {'weights':>8}"
+        + f" {'ours':>7} {'Python':>7} {'ratio':>6}" * 2,
         flush=True,
     )
     failures = 0
