@@ -230,3 +230,10 @@ def test_the_server_prepares_a_fitted_image_of_16_bits_as_predict_does():
     [best, *_] = json.loads(run("predict", "exp.json", "run/latest.pth", "deep.png", "--json", *changes))["top"]
     [scores] = Predictor("model.onnx").scores([Image.open("deep.png")])
     assert scores[best["label"]] == pytest.approx(best["score"], abs=1e-5)
+
+
+def test_an_export_without_the_test_images_says_how_it_was_checked():
+    train_classifier("resnet")
+    Path("images").rename("moved")
+    assert "checked on generated images alone" in run("export", "exp.json", "run/latest.pth", "-o", "model.onnx")
+    assert Predictor("model.onnx").metadata["task"] == "classification"
