@@ -15,6 +15,12 @@
 namespace hookline::test {
 namespace {
 
+#ifdef HOOKLINE_SANITIZE  // Its heap holds freed memory back.
+constexpr bool kCanMeasureMemory = false;
+#else
+constexpr bool kCanMeasureMemory = true;
+#endif
+
 using JobInSharedMemory = Scratch;
 
 // The middle layer takes several rounds, and no number of ranks divides it.
@@ -68,7 +74,9 @@ TEST(DiskOffload, BuildsTheSameModelWithLittleOfItInMemory) {
   std::optional<DiskOffload> offload(std::in_place);
   const std::vector<at::Tensor> on_disk = build()->parameters();
   offload.reset();
-  EXPECT_LT(resident_megabytes() - before, 100);  // Of 273.
+  if (kCanMeasureMemory) {
+    EXPECT_LT(resident_megabytes() - before, 100);  // Of 273.
+  }
   EXPECT_GT(std::ranges::count_if(on_disk, is_mapped), 20);
   EXPECT_TRUE(std::ranges::equal(on_disk, build()->parameters(), &at::Tensor::equal));
 }
@@ -132,12 +140,7 @@ TEST_P(JobOfALargeModel, HoldsLittleMoreThanItsShareFromStartToResume) {
   const double idle = peak_of(job_arguments(kFsdp, "idle", {"model.dims=[6,3]"}));
   const double first = peak_of(job_arguments(kFsdp, "straight"));
   const double resumed = peak_of(job_arguments(kFsdp, "resumed", {"resume_from=straight/iter_1.pth"}));
-#ifdef HOOKLINE_SANITIZE  // Its heap holds freed memory back.
-  constexpr bool kHasOwnHeap = false;
-#else
-  constexpr bool kHasOwnHeap = true;
-#endif
-  if (kHasOwnHeap && device().is_cpu()) {
+  if (kCanMeasureMemory && device().is_cpu()) {
     const double share = 3 * kLayers * kLayerMegabytes / 2;  // Weights, gradients and momentum.
     EXPECT_LE(std::max(first, resumed) - idle, 1.5 * share + kLayerMegabytes) << first << ' ' << resumed << ' ' << idle;
   }

@@ -204,7 +204,8 @@ class RandomErasing {
     const cv::Rect region = choose(picture.size(), random);
     if (region.empty()) return;
     cv::Mat& pixels = picture.own_pixels();
-    cv::Mat fill(region.size(), CV_MAKETYPE(is_torchvision_ ? CV_32F : CV_8U, pixels.channels()), colour_);
+    cv::Mat fill(region.size(), CV_MAKETYPE(is_torchvision_ ? CV_32F : CV_8U, pixels.channels()));
+    fill = colour_;  // It refuses over 4 channels, for which the constructor would leak.
     cv::RNG noise(random());
     const cv::Scalar mean = colour_ - cv::Scalar::all(is_torchvision_ ? 0 : 0.5);  // OpenCV rounds, and NumPy cuts.
     if (is_noise_ && deviation_) noise.fill(fill, cv::RNG::NORMAL, mean, *deviation_);
