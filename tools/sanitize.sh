@@ -20,4 +20,6 @@ export UBSAN_OPTIONS=print_stacktrace=1
 export LSAN_OPTIONS="suppressions='$root/tests/foreign_leaks.txt':print_suppressions=0"
 # LibTorch is not instrumented, so TSan sees its copies and frees but not the atomics that order them.
 export TSAN_OPTIONS=halt_on_error=1:ignore_noninstrumented_modules=1
+# Archer tells it of OpenMP's barriers. conda-forge keeps that under a name which is not loaded by itself.
+[ "$1" != thread ] || export OMP_TOOL_LIBRARIES=$toolchain/conda/lib/libarcher.so.bak
 ctest --test-dir "$build_dir" --output-on-failure --no-tests=error --parallel "$(nproc)" "${@:2}"
