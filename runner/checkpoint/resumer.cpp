@@ -180,7 +180,8 @@ void CheckpointResumer::resume(Checkpoint loaded, const fs::path& file) {
   open_checkpoint_ = &loaded;
   const ScopeExit close([&] { open_checkpoint_ = nullptr; });
   bus_.emit(Event::after_load_checkpoint);
-  if ((mapped_ = MappedWeights::of(loaded.state_dict))) mapped_->require_intact();
+  mapped_ = MappedWeights::of(loaded.state_dict);
+  if (mapped_) mapped_->require_intact();
 }
 
 void CheckpointResumer::restore_optimizers(const Checkpoint& loaded, const Value& own) {

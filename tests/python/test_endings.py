@@ -153,7 +153,7 @@ def test_a_workers_death_interrupts_no_step_and_no_save(place):
         signal.raise_signal(signal.SIGCHLD)  # Another thread may have the real one, and be late with it.
         done.append(place)
 
-    with pytest.raises(RuntimeError, match="worker .* is killed by signal"):
+    with pytest.raises(RuntimeError, match=r"worker .* is killed by signal"):
         Saboteur(place, kill_a_worker, workers=2).run(checkpoint_config={"interval": 10, "by_epoch": False})
     assert done == [place]
     assert not multiprocessing.active_children()

@@ -99,7 +99,7 @@ class EndlessOrder:
 
     def draw(self, seed: int, epoch: int, first_batch: int, is_training: bool) -> None:
         if self._epoch < 0 and epoch == first_batch == 0:
-            draw_base_seed(self._loader, 0)
+            draw_base_seed(self._loader, 0, self._loader.persistent_workers)
         length = len(self._loader)
         while self._epoch < epoch:
             self._epoch += 1
