@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 from comparison import OURS, Comparison
-from trainers import Bench, Json, Setting, Side
+from trainers import Bench, Json, Setting, Side, keep_freed_memory
 
 IMAGES = 512
 BATCH = 32
@@ -63,6 +63,7 @@ def their_time(folder: Path, steps: list[Json]) -> float:
 
 def jpeg_pipelines(bench: Bench) -> Iterator[Comparison]:
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    keep_freed_memory()
     write_photos(bench.folder)
     for name, steps, target in (
         ("OpenCV's bilinear", pipeline(), 1.4),

@@ -1,6 +1,5 @@
 """MMSegmentation's training pipeline for Cityscapes: its speed on one core, here and there."""
 
-import ctypes
 import importlib
 import json
 import os
@@ -10,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 from comparison import OURS, Comparison
-from trainers import Bench, Json, Setting, Side
+from trainers import Bench, Json, Setting, Side, keep_freed_memory
 
 from hookline._upstream.compat import prepare_imports
 
@@ -86,9 +85,7 @@ def their_time(dataset: Json) -> float:
 def cityscapes_pipeline(bench: Bench) -> Iterator[Comparison]:
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     prepare_imports()
-    libc = ctypes.CDLL(None)  # Their side keeps freed memory too: M_TRIM_THRESHOLD, and M_MMAP_MAX.
-    libc.mallopt(-1, 2**31 - 1)
-    libc.mallopt(-4, 0)
+    keep_freed_memory()
     dataset = write_scenes(bench.folder)
     rounds = [(our_time(bench, dataset), their_time(dataset)) for _ in range(bench.rounds)]
     samples = dict(zip((OURS, "MMSegmentation"), map(list, zip(*rounds, strict=True)), strict=True))

@@ -1,5 +1,6 @@
 """Starts hookline and its peers on a recipe, finds each peer's best setting, and lets the sides take turns."""
 
+import ctypes
 import json
 import os
 import shutil
@@ -25,6 +26,13 @@ SCRIPTS = {
 CORES = len(os.sched_getaffinity(0))
 # What the command asks of malloc for itself.
 KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)}
+
+
+def keep_freed_memory() -> None:
+    """The same, for a peer that runs in this process: M_MMAP_MAX, and M_TRIM_THRESHOLD."""
+    libc = ctypes.CDLL(None)
+    libc.mallopt(-4, 0)
+    libc.mallopt(-1, -1)
 
 
 @dataclass(frozen=True)

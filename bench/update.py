@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 
 import torch
 from comparison import OURS, Comparison
-from trainers import Bench
+from trainers import Bench, keep_freed_memory
 
 TARGETS = {"PyTorch, default": 4.0, "PyTorch, fused=True": 1.25}
 FLOOR = "only touching the memory"
@@ -77,6 +77,7 @@ def compared(binary: str, device: str, rounds: int) -> Comparison:
 
 
 def compare(bench: Bench) -> Iterator[Comparison]:
+    keep_freed_memory()
     yield compared(str(bench.programs / "bench_update"), "cpu", 5 * bench.rounds)
 
 
