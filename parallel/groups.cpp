@@ -13,6 +13,7 @@
 #include <hookline/core/device.h>
 #include <hookline/core/error.h>
 #include <hookline/core/log.h>
+#include <hookline/core/scope_exit.h>
 #include <hookline/core/text.h>
 #include <hookline/parallel/bytes.h>
 #include <hookline/parallel/network.h>
@@ -118,6 +119,18 @@ c10d::Backend& Groups::backend_for(const at::Tensor& tensor) const {
   return tensor.is_cuda() && nccl ? *nccl : *gloo;
 }
 
+void Groups::receive_on_side(const at::Tensor& into, int from) const {
+  std::vector<at::Tensor> message{into};
+  std::unique_lock lock(receiving_mutex_);
+  const c10::intrusive_ptr<c10d::Work> work = receiving_ = side->recv(message, from, /*tag=*/0);
+  lock.unlock();
+  const ScopeExit forget([&] {
+    lock.lock();
+    receiving_.reset();
+  });
+  if (!work->wait()) throw Error(concat("the connection to rank ", from, " was lost in the middle of a tensor"));
+}
+
 // c10d has no call for this, but Gloo closes all of a context's connections when a receive times out.
 void Groups::disconnect(c10d::Backend& group) const {
   constexpr int kUnusedTag = 1 << 20;
@@ -131,6 +144,9 @@ void Groups::disconnect(c10d::Backend& group) const {
       }
     }
   }
+  // A closed connection wakes every receive but the one whose first bytes have arrived.
+  const std::scoped_lock lock(receiving_mutex_);
+  if (&group == side.get() && receiving_) receiving_->abort();
 }
 
 uint64_t Groups::started() const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <mutex>
 
 #include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
 
@@ -23,6 +24,9 @@ struct Groups {
   /// Returns a row for each rank, of a flat tensor that is as long on all of them.
   at::Tensor gather_rows(const at::Tensor& flat) const;
 
+  /// On `side`, for one thread at a time.
+  void receive_on_side(const at::Tensor& into, int from) const;
+
   /// Closes a Gloo group's connections, so that every wait on them throws, here and on the other ranks.
   void disconnect(c10d::Backend& group) const;
 
@@ -43,6 +47,10 @@ struct Groups {
   mutable std::function<void()> before_collective;
   /// Gloo keeps a set of connections for each.
   int interfaces;
+
+ private:
+  mutable std::mutex receiving_mutex_;
+  mutable c10::intrusive_ptr<c10d::Work> receiving_;
 };
 
 }  // namespace hookline

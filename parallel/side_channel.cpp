@@ -18,8 +18,7 @@ void SideChannel::send(int to, const std::string& text) const {
 }
 
 void SideChannel::receive(int from, const at::Tensor& into) const {
-  std::vector<at::Tensor> message{into};
-  if (into.numel() > 0) world_.groups().side->recv(message, from, /*tag=*/0)->wait();
+  if (into.numel() > 0) world_.groups().receive_on_side(into, from);
 }
 
 int64_t SideChannel::receive_number(int from) const {

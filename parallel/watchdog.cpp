@@ -227,7 +227,11 @@ void Watchdog::supervise(const std::stop_token& stop) const {
       shared.changed.notify_all();
     }
     if (!shared.first_failure || shared.is_leaving) continue;
-    if (since_failure == Seconds{} && shared.groups != nullptr) shared.groups->disconnect(*shared.groups->gloo);
+    if (since_failure == Seconds{} && shared.groups != nullptr) {
+      shared.groups->disconnect(*shared.groups->gloo);
+      // Training may be waiting for a checkpoint that the lost rank will never send.
+      if (shared.first_failure->is_lost) shared.groups->disconnect(*shared.groups->side);
+    }
     if (since_failure >= kTimeToDrain && shared.groups != nullptr) shared.groups->abort_nccl();
     // A rank that has stalled may serve the store, so the others get time to read the cause.
     const bool has_stalled = shared.first_failure->rank == shared.membership.rank && !shared.reported;
