@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 RECIPE = {
-    "model": {"type": "MLP", "dims": [4, 4001, 4001, 2]},
+    "model": {"type": "MLP", "dims": [4, 6001, 6001, 2]},
     "data": {"samples_per_gpu": 2, "train": {"type": "ArrayDataset", "inputs": "x.npy", "labels": "y.npy"}},
     "optimizer": {"type": "SGD", "lr": 1e-4, "momentum": 0.9},
     "runner": {"type": "IterBasedRunner", "max_iters": 1000},
