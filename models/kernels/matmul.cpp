@@ -1,10 +1,20 @@
 #include <hookline/models/kernels/matmul.h>
 
 #include <ATen/ATen.h>
+#include <ATen/Version.h>
 
 #include <hookline/models/kernels/choice.h>
 
 namespace hookline {
+namespace {
+
+/// MKL catches up on large matrices, but on AMD's CPUs only to the speed of AVX2.
+bool is_mkl_as_fast(int64_t smallest_size) {
+  static const bool has_avx512 = at::get_cpu_capability() == "AVX512";
+  return smallest_size >= 512 && !has_avx512;
+}
+
+}  // namespace
 
 bool is_own_product_faster(int64_t rows, int64_t depth, int64_t columns) {
   // MKL and oneDNN are tuned for Intel's CPUs, and have paths of their own for small and for thin matrices.
@@ -17,8 +27,7 @@ bool is_own_product_faster(int64_t rows, int64_t depth, int64_t columns) {
 
 at::Tensor matrix_product(const at::Tensor& left, const at::Tensor& right, const at::Tensor& bias) {
   const auto has_dense_lines = [](const at::Tensor& matrix) { return matrix.stride(0) == 1 || matrix.stride(1) == 1; };
-  constexpr int64_t kLarge = 512;  // Where every size is, MKL is as fast.
-  if (right.dim() != 2 || std::min({left.size(0), right.size(0), right.size(1)}) >= kLarge ||
+  if (right.dim() != 2 || is_mkl_as_fast(std::min({left.size(0), right.size(0), right.size(1)})) ||
       left.size(1) != right.size(0) || !is_own_product_faster(left.size(0), left.size(1), right.size(1)) ||
       !suits_simd_kernels({&left, &right, &bias}) || !has_dense_lines(left) || !has_dense_lines(right) ||
       (bias.defined() && (bias.sizes() != at::IntArrayRef{right.size(1)} || !bias.is_contiguous()))) {

@@ -136,6 +136,7 @@ TEST_F(SimdKernels, TheProductHoldsForAnyShapeAndStrides) {
   for (int trial = 0; trial < 120; ++trial) {
     std::array sizes{between(1, 70), between(1, 70), between(1, 70)};
     sizes.at(trial % 3) += trial % 4 == 0 ? between(200, 7000) : 0;
+    if (trial % 25 == 1) sizes = {between(512, 900), between(512, 900), between(512, 900)};
     const auto [rows, depth, columns] = sizes;
     const auto matrix = [&](int64_t height, int64_t width) {
       const int64_t gap = between(0, 3);
