@@ -1,5 +1,6 @@
 #include <hookline/core/paths.h>
 #include <hookline/data/builtins.h>
+#include <hookline/data/collation.h>
 #include <hookline/data/tensor_dataset.h>
 #include <hookline/formats/mapped_npy.h>
 #include <hookline/formats/npy.h>
@@ -35,7 +36,7 @@ FieldRoles read_roles(const Config& config) {
 }
 
 /// `inputs` and `labels` from two .npy files, or any fields: `arrays` is a .npy file for each, or one file of all.
-class ArrayDataset final : public TensorDataset {
+class ArrayDataset final : public TensorDataset, public BatchReader {
  public:
   struct Options {
     Options(const Config& config, const Registries& registries)
@@ -70,6 +71,18 @@ class ArrayDataset final : public TensorDataset {
     return mapped_.empty() && pipeline_.empty() ? TensorDataset::plain_rows() : nullptr;
   }
 
+  /// Asking whether a mapped file has changed is a system call, which costs more than a small sample's copy.
+  std::optional<Batch> get_batch(std::span<const int64_t> indices, bool is_pinned) const override {
+    const TensorMap* stored = TensorDataset::plain_rows();
+    if (stored == nullptr || !pipeline_.empty()) return std::nullopt;
+    Batch batch = gather_rows(*stored, indices, is_pinned);
+    for (const auto& [name, array] : mapped_) {
+      const at::Tensor rows = as_trained_on(name, array->decode(batch.at(name)));
+      batch.set(name, is_pinned ? rows.pin_memory() : rows);
+    }
+    return batch;
+  }
+
   void check_labels(int64_t classes) const override {
     if (pipeline_.empty()) TensorDataset::check_labels(classes);
   }
@@ -80,7 +93,7 @@ class ArrayDataset final : public TensorDataset {
   ArrayDataset(const Options& options, Mapped mapped)
       : TensorDataset(read(options, mapped)), mapped_(std::move(mapped)), pipeline_(options.pipeline) {}
 
-  /// A small file is copied: its batches are then made faster, and it may be replaced during the run.
+  /// A small file is copied: it may then be overwritten during the run.
   static Mapped map_large_files(const Options& options) {
     constexpr uint64_t kLargestCopied = uint64_t{64} << 20U;
     Mapped mapped;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 
 #include <hookline/core/batch.h>
@@ -22,6 +23,14 @@ class Stacker {
   Batch batch_;
   /// Empty until a sample has one.
   std::vector<std::any> payloads_;
+};
+
+/// A dataset that reads a batch faster than its samples one by one, as with `__getitems__` in PyTorch.
+class BatchReader {
+ public:
+  virtual ~BatchReader() = default;
+  /// What stacking these samples would give, or nothing if they must be read one by one.
+  virtual std::optional<Batch> get_batch(std::span<const int64_t> indices, bool is_pinned) const = 0;
 };
 
 /// The batch of these rows of a dataset's `plain_rows`.

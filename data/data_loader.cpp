@@ -141,10 +141,12 @@ std::vector<Draw> DataLoader::draws_of(int64_t number) const {
 Batch DataLoader::make_batch(int64_t number) const {
   const std::vector<Draw> draws = draws_of(number);
   const bool is_pinned = pass_.pin_memory && options_.pin_memory;
-  if (const TensorMap* fields = options_.collate_fn ? nullptr : dataset_->plain_rows()) {
+  if (!options_.collate_fn) {
     Indices indices(draws.size());
     std::ranges::transform(draws, indices.begin(), &Draw::index);
-    return gather_rows(*fields, indices, is_pinned);
+    if (const TensorMap* fields = dataset_->plain_rows()) return gather_rows(*fields, indices, is_pinned);
+    const auto* reader = dynamic_cast<const BatchReader*>(dataset_.get());
+    if (auto batch = reader ? reader->get_batch(indices, is_pinned) : std::nullopt) return *std::move(batch);
   }
   // Without a collate function, each sample is copied into the batch while it is still in the cache.
   Stacker stacker(std::ssize(draws), is_pinned);

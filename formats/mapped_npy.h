@@ -14,10 +14,12 @@ class MappedNpy {
  public:
   explicit MappedNpy(const std::filesystem::path& file);
 
-  /// A view of the file, in the file's byte order. Read its parts through `copy`.
+  /// A view of the file, in the file's byte order. Read its parts through `copy` or `decode`.
   const at::Tensor& stored() const { return stored_; }
   /// The numbers of a part of `stored`. Throws an Error if the file has changed.
-  at::Tensor copy(const at::Tensor& part) const;
+  at::Tensor copy(const at::Tensor& part) const { return decode(part.clone(at::MemoryFormat::Contiguous)); }
+  /// The same, in place, for parts that the caller has just copied into a contiguous tensor.
+  at::Tensor decode(at::Tensor numbers) const;
 
  private:
   std::string name_;

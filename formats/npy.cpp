@@ -95,8 +95,7 @@ MappedNpy::MappedNpy(const std::filesystem::path& file) : name_(file.string()) {
   }
 }
 
-at::Tensor MappedNpy::copy(const at::Tensor& part) const {
-  at::Tensor numbers = part.clone(at::MemoryFormat::Contiguous);
+at::Tensor MappedNpy::decode(at::Tensor numbers) const {
   if (!file_->is_intact()) {
     throw Error(
         name_ +

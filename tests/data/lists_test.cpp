@@ -4,6 +4,7 @@
 
 #include <hookline/core/dataset.h>
 #include <hookline/core/json.h>
+#include <hookline/data/data_loader.h>
 #include <hookline/recipe/registries.h>
 #include <hookline/tests/support/images.h>
 #include <hookline/tests/support/process.h>
@@ -162,9 +163,17 @@ TEST_F(Lists, LargeArraysAreMappedAndAChangeIsAnError) {
     const at::Tensor row = dataset->get(9999, random).at("inputs");
     EXPECT_EQ(row.scalar_type(), at::kFloat);
     EXPECT_TRUE(row.equal(at::arange(2000).eq(1) * 2.F)) << dtype;
+    DataLoader loader(dataset, {.batch_size = 6, .workers = 0, .shuffle = false});
+    const auto last_batch = [&] {
+      loader.start({.first_batch = loader.size() - 1});
+      return loader.next().at("inputs");
+    };
+    EXPECT_EQ(last_batch().scalar_type(), at::kFloat);
+    EXPECT_TRUE(last_batch().equal(at::cat({at::zeros({3, 2000}), row.unsqueeze(0)}))) << dtype;
     if (is_fortran) fs::last_write_time("large.npy", fs::last_write_time("large.npy") + std::chrono::seconds(1));
     if (!is_fortran) fs::resize_file("large.npy", 128);
     EXPECT_THAT(failure_of([&] { dataset->get(9999, random); }), Mentions("large.npy", "changed during the run"));
+    EXPECT_THAT(failure_of(last_batch), Mentions("large.npy", "changed during the run"));
   }
 }
 
