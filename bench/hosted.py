@@ -22,7 +22,7 @@ def mlp_iteration(bench: Bench) -> Iterator[Comparison]:
         name: bench.tuned(Side(name, with_our_parts("mmengine", recipe)), settings, with_our_parts("mmengine", trial))
         for name in ("mmengine", "Lightning")
     }
-    turns = bench.take_turns({OURS: Side("hosted", recipe, settings[0]), **peers})
+    turns = bench.take_short_turns({OURS: Side("hosted", recipe, settings[0]), **peers})
     title = "The parity MLP as a Python module, an iteration, ms"
     yield turns.compare(title, milliseconds_a_step(interval), dict.fromkeys(peers, 2))
 

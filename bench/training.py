@@ -120,7 +120,7 @@ def mlp_iteration(bench: Bench) -> Iterator[Comparison]:
         name: bench.tuned(Side(name, with_our_parts(name, recipe)), settings, with_our_parts(name, trials[name]))
         for name, recipe in recipes.items()
     }
-    turns = bench.take_turns({OURS: Side(OURS, recipes["mmcv"], settings[0]), **peers})
+    turns = bench.take_short_turns({OURS: Side(OURS, recipes["mmcv"], settings[0]), **peers})
     yield turns.compare("The parity MLP, an iteration, ms", milliseconds_a_step(interval), dict.fromkeys(peers, 5))
 
 
