@@ -40,14 +40,14 @@ class LinearBackward final : public autograd::Node {
     if (!gradient.defined()) return gradients;
     const at::Tensor input = input_.unpack();
     const at::Tensor weight = weight_.unpack();
+    const bool is_tracked = c10::GradMode::is_enabled();  // It is on when a second derivative is wanted.
     std::optional<at::AutoDispatchBelowADInplaceOrView> untracked;
-    if (!c10::GradMode::is_enabled()) untracked.emplace();  // It is on when a second derivative is wanted.
-    const auto product = [&](const at::Tensor& left, const at::Tensor& right) {
-      return untracked ? matrix_product(left, right) : left.mm(right);
-    };
-    if (task_should_compute_output(0)) gradients[0] = product(gradient, weight);
-    if (task_should_compute_output(1)) gradients[1] = product(gradient.t(), input);
-    if (task_should_compute_output(2)) gradients[2] = gradient.sum(0);
+    if (!is_tracked) untracked.emplace();
+    if (task_should_compute_output(0))
+      gradients[0] = is_tracked ? gradient.mm(weight) : matrix_product(gradient, weight, Transposed::neither);
+    if (task_should_compute_output(1))
+      gradients[1] = is_tracked ? gradient.t().mm(input) : matrix_product(gradient, input, Transposed::left);
+    if (task_should_compute_output(2)) gradients[2] = is_tracked ? gradient.sum(0) : sum_of_rows(gradient);
     return gradients;
   }
 
@@ -81,7 +81,7 @@ at::Tensor linear(const at::Tensor& input, const at::Tensor& weight, const at::T
   at::Tensor output;
   {
     const at::AutoDispatchBelowADInplaceOrView untracked;
-    output = matrix_product(input, weight.t(), bias);
+    output = matrix_product(input, weight, Transposed::right, bias);
   }
   if (autograd::compute_requires_grad(input, weight, bias))
     autograd::set_history(output, new_node<LinearBackward>(input, weight, bias));

@@ -3,6 +3,8 @@
 #include <random>
 
 #include <hookline/core/model.h>
+#include <hookline/core/scope_exit.h>
+#include <hookline/models/cpu_kernels.h>
 #include <hookline/recipe/registries.h>
 #include <hookline/tests/support/scratch.h>
 
@@ -34,7 +36,9 @@ struct TwoLayers {
   at::Tensor labels;
 };
 
-TEST(LinearLayer, GivesLibTorchsBitsWhateverIsFrozen) {
+TEST(LinearLayer, GivesLibTorchsBitsOnItsKernelsWhateverIsFrozen) {
+  set_cpu_kernels_enabled(false);
+  const ScopeExit restore([] { set_cpu_kernels_enabled(true); });
   at::manual_seed(0);
   std::mt19937 chance(0);
   std::uniform_int_distribution<int64_t> size(2, 70);

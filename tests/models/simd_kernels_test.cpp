@@ -6,6 +6,7 @@
 #include <hookline/models/kernels/batch_norm.h>
 #include <hookline/models/kernels/choice.h>
 #include <hookline/models/kernels/convolution.h>
+#include <hookline/models/kernels/linear.h>
 #include <hookline/models/vision/parts.h>
 #include <hookline/recipe/registries.h>
 #include <hookline/tests/support/training.h>
@@ -158,6 +159,25 @@ TEST_F(SimdKernels, TheProductHoldsForAnyShapeAndStrides) {
   }
 }
 
+TEST_F(SimdKernels, ASmallLinearLayerHoldsForAnyShapeAndGradientLayout) {
+  for (int trial = 0; trial < 240; ++trial) {
+    SCOPED_TRACE(trial);
+    std::array sizes{between(2, 16), between(2, 16), between(2, 16)};
+    sizes.at(trial % 3) = between(0, 3) == 0 ? 1 : between(2, 128);
+    const auto [rows, inputs, outputs] = sizes;
+    // With one input, a whole gradient may be a multiple of the weights' sum, which therefore must not cancel.
+    const at::Tensor weight = between(0, 1) == 0 ? at::rand({outputs, inputs}) : at::rand({inputs, outputs}).t();
+    const at::Tensor bias = outputs > 1 && between(0, 1) == 0 ? at::randn({outputs}) : at::Tensor();
+    // The layer's gradient comes dense, transposed, or broadcast along either axis.
+    const auto use = [kind = trial % 4](const at::Tensor& y) {
+      return kind == 0 ? y : kind == 1 ? y.t() : y.size(kind - 2) < y.numel() ? y.sum(kind - 2) : y;
+    };
+    expect_as_in_float64([&](const TensorList& x) { return use(hookline::linear(x[0], x[1], x[2])); },
+                         [&](const TensorList& x) { return use(at::linear(x[0], x[1], x[2])); },
+                         {at::randn({rows, inputs}), weight, bias}, kPlainError);
+  }
+}
+
 TEST_F(SimdKernels, PointwiseIsAConvolution) {
   const TensorList values{in_channels_last(at::randn({3, 21, 9, 5})), at::randn({37, 21, 1, 1}), at::randn({37})};
   const TensorList wanted =
@@ -216,6 +236,7 @@ TEST_F(SimdKernels, WhatIsNotFiniteStaysSoForTheUpdateToBeSkipped) {
     const at::Tensor input = in_channels_last(at::randn({2, 16, 6, 6}));
     input[1][5][3][3] = fault;
     EXPECT_FALSE(try_conv2d(input, at::ones({16, 16, 3, 3}), {}, {}).sum().isfinite().item<bool>());
+    EXPECT_FALSE(hookline::linear(input[1][5].contiguous(), at::ones({3, 6}), {}).sum().isfinite().item<bool>());
     for (const auto activation : {simd::Activation::relu, simd::Activation::relu6}) {
       const at::Tensor output =
           try_batch_norm(input, {at::ones({16}), at::zeros({16}), {}, {}, true, 0.1, 1e-5, activation});
@@ -233,6 +254,8 @@ TEST_F(SimdKernels, WrongArgumentsAreLeftForLibTorchToRefuse) {
   EXPECT_FALSE(try_conv2d(input, weight, {}, {.padding = {-1, 0}}).defined());
   EXPECT_FALSE(try_conv2d(input, weight.to(at::kDouble), {}, {}).defined());
   EXPECT_FALSE(try_conv2d(input, at::ones({16, 1, 7, 7}), {}, {.stride = {2, 2}, .groups = 16}).defined());
+  EXPECT_THROW(hookline::linear(at::ones({2, 3}), at::ones({4, 5}), {}), c10::Error);
+  EXPECT_THROW(hookline::linear(at::ones({2, 3}), at::ones({4, 3}), at::ones({3})), c10::Error);
   EXPECT_FALSE(try_batch_norm(input, {at::ones({15}), at::ones({16}), {}, {}, true, 0.1, 1e-5}).defined());
   EXPECT_FALSE(try_batch_norm(input, {at::ones({16}), at::ones({16}), {}, {}, false, 0.1, 1e-5}).defined());
   EXPECT_FALSE(

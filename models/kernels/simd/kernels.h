@@ -26,6 +26,9 @@ struct Product {
   float* result;
 };
 
+/// Up to so many multiplications take less time than waking a thread.
+constexpr int64_t kSmallProduct = 1 << 15;
+
 /// A convolution along the height or the width.
 struct Axis {
   int64_t input;

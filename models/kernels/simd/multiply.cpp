@@ -70,6 +70,7 @@ void multiply_block(const Product& block, int64_t stride) {
 }  // namespace
 
 void multiply(const Product& product) {
+  if (product.rows * product.depth * product.columns <= kSmallProduct) return multiply_block(product, product.columns);
   // A weight's gradient is small and deep, so its depth is split too.
   constexpr int64_t kPartDepth = 2048;
   constexpr int64_t kFloatsOfParts = 1 << 20;
