@@ -55,6 +55,8 @@ TEST_P(UpstreamImages, DeterministicStepsGiveUpstreamsPixels) {
     SCOPED_TRACE(recorded.at("file").text() + steps);
     const at::Tensor ours = draw(recorded, 1)[0];
     ASSERT_EQ(ours.sizes(), recorded.at("pixels").tensor().sizes());
+    const Value& of_opencv4 = recorded.get("opencv4_pixels");
+    if (!of_opencv4.is_null() && ours.equal(of_opencv4.tensor().to(at::kFloat))) continue;
     // Builds of OpenCV round their cubic filter differently, and Pillow has another formula for inks.
     const bool may_round = (!contains(steps, "pillow") && GetParam() != "easycv" &&
                             (contains(steps, "bicubic") || contains(steps, "Shear"))) ||

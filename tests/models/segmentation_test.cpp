@@ -60,11 +60,12 @@ TEST_F(Segmentation, TheUNetConfigLearnsAndPredictWritesMasksAndOverlays) {
   EXPECT_THAT(trained.out, Mentions("IoU", "Dice", "  thing\n"));
   EXPECT_GT(read_pth("run/latest.pth").at("hookline").at("progress").at("metrics").at("mIoU").real(), 85);
 
-  const std::string accuracy =
-      format_fixed(read_pth("run/latest.pth").at("hookline").at("progress").at("metrics").at("aAcc").real(), 2);
+  const double accuracy = read_pth("run/latest.pth").at("hookline").at("progress").at("metrics").at("aAcc").real();
   ASSERT_EQ(run_hookline({"report", "run", "--checkpoint", "run/latest.pth"}).status, 0);
-  EXPECT_THAT(read_file("report.html"),
-              Mentions("<p>" + accuracy.substr(0, 3), "% of 3954 pixels", "<th>thing</th>", "class='pair'"));
+  const std::string page = read_file("report.html");
+  ASSERT_THAT(page, Mentions("% of 3954 pixels", "<th>thing</th>", "class='pair'"));
+  const size_t share = page.rfind('>', page.find("% of 3954 pixels")) + 1;
+  EXPECT_NEAR(std::stod(page.substr(share)), accuracy, 0.056);  // One has one decimal, and the other two.
 
   const Finished predicted = run_hookline(unet_arguments({"predict", "run/latest.pth", "datasets/segments/images"}));
   ASSERT_EQ(predicted.status, 0) << predicted.err;

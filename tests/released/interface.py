@@ -19,7 +19,7 @@ def flags_in(help_text):
     """Each spelling, and "--flag=choice" for each choice. Descriptions may mention other flags, so they are cut off."""
     for line in re.findall(r"^ {2,12}(-.*)", help_text, re.MULTILINE):
         head = re.split(r"(?<![, ])  | Excludes:| Needs:", line)[0]
-        flags = re.findall(r"(?:^| )(--?[a-z][\w-]*)", head)
+        flags = re.findall(r"(?:^|[ ,])(--?[a-z][\w-]*)", head)
         choices = re.findall(r"[{,]([\w.]+)(?=[,}])", head)
         yield from flags + [f"{flags[-1]}={choice}" for choice in choices]
 
@@ -27,7 +27,7 @@ def flags_in(help_text):
 def of_command(binary):
     overview = output_of(binary, "--help")
     yield "hookline", flags_in(overview)
-    for name in re.findall(r"^  ([a-z]+)", overview.split("SUBCOMMANDS:")[1], re.MULTILINE):
+    for name in re.findall(r"^  ([a-z]+)", re.split("SUBCOMMANDS:|Subcommands:", overview)[1], re.MULTILINE):
         yield f"hookline {name}", flags_in(output_of(binary, name, "--help"))
 
 
