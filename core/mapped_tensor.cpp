@@ -7,6 +7,7 @@
 #include <ATen/ATen.h>
 
 #include <hookline/core/error.h>
+#include <hookline/core/text.h>
 
 namespace hookline {
 namespace {

@@ -2,6 +2,7 @@
 
 #include <ATen/ATen.h>
 
+#include <hookline/core/log.h>
 #include <hookline/runner/rank_values.h>
 
 namespace hookline {

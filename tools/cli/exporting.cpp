@@ -1,5 +1,6 @@
 #include <hookline/tools/cli/exporting.h>
 
+#include <hookline/core/log.h>
 #include <hookline/core/model.h>
 #include <hookline/data/vision/datasets/seg_dataset.h>
 #include <hookline/formats/download.h>
